@@ -1,0 +1,1 @@
+"""A CPU fusion autotuner for NumPy functions and MLIR Linalg."""

@@ -1,0 +1,1 @@
+"""From loops to running machine code."""

@@ -1,0 +1,1 @@
+"""The two IR levels: structured ops on tensors, and loops on buffers."""

@@ -1,0 +1,255 @@
+"""Builds a Program op by op. Front ends go through here, so every program has one normal form."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+
+from fusetune.compiler.errors import InvalidProgramError
+from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.dtypes import Array, DType
+from fusetune.compiler.ir.index import Index
+from fusetune.compiler.ir.ranges import is_nonnegative, simplify
+from fusetune.compiler.ir.scalar import BodyBuilder, Scalar
+from fusetune.compiler.ir.structured import (
+    Argument,
+    Constant,
+    Generic,
+    Interface,
+    Node,
+    Operand,
+    Output,
+    Program,
+    Requirement,
+    Reshape,
+    Shape,
+    Value,
+    identity_map,
+    loop,
+    loop_name,
+)
+
+# Called with a BodyBuilder and then a Scalar for each input that has a map.
+BuildBody: TypeAlias = Callable[..., Scalar | Sequence[Scalar]]
+
+
+class ProgramBuilder:
+    """An op that was built before is not built again, and views fold into their readers' maps."""
+
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+        self._arguments: list[Argument] = []
+        self._views: dict[Value, Operand] = {}
+        self._built: dict[object, tuple[Value, ...]] = {}
+        self._producers: dict[Value, Node] = {}
+        self._typical_sizes: dict[str, int] = {}
+        self._equal_symbols: dict[str, Index] = {}
+        self._requirements: list[Requirement] = []
+        self._values = 0
+
+    def symbol(self, typical_size: int) -> Index:
+        """A size that each call decides. It must be a dimension or a stride of an argument."""
+        name = f"n{len(self._typical_sizes)}"
+        self._typical_sizes[name] = typical_size
+        return ix.variable(name)
+
+    def resolve(self, size: Index) -> Index:
+        """`size`, in the light of every `equate` so far."""
+        return ix.substitute(size, self._equal_symbols)
+
+    def equate(self, one: Index, other: Index, message: str) -> bool:
+        """Demand that two sizes agree. False if they never can."""
+        one, other = self.resolve(one), self.resolve(other)
+        if isinstance(one - other, int):
+            return one == other
+        for size, rest in sorted([(one, other), (other, one)], key=str, reverse=True):
+            name = ix.as_atom(size)
+            if name in self._typical_sizes and name not in ix.variables(rest):
+                known = self._equal_symbols.items()
+                self._equal_symbols = {k: ix.substitute(v, {name: rest}) for k, v in known}
+                self._equal_symbols[name] = rest
+                return True
+        return self.require(one - other, message) and self.require(other - one, message)
+
+    def require(self, condition: Index, message: str) -> bool:
+        """Demand `condition >= 0` of every call. False if it never holds."""
+        condition = self.resolve(condition)
+        if not isinstance(condition, int):
+            self._requirements.append(Requirement(condition, message))
+        return not isinstance(condition, int) or condition >= 0
+
+    def argument(self, dtype: DType, shape: Shape, strides: Shape | None = None) -> Value:
+        self._arguments.append(Argument(self._value(dtype, shape), strides))
+        return self._arguments[-1].value
+
+    def constant(self, array: Array) -> Value:
+        dtype, data = DType.of(array.dtype), array.tobytes()
+        bits = np.frombuffer(data, f"u{dtype.itemsize}")
+        if data and (bits == bits[0]).all():
+            data = data[: dtype.itemsize]
+        key = dtype, array.shape, data
+        return (self._built.get(key) or self._add(key, Constant(self._value(*key[:2]), data)))[0]
+
+    def view(self, value: Value, shape: Shape, indices: Shape) -> Value:
+        """The tensor whose element at (d0, d1, …) is `value[indices]`.
+
+        Slices, transposes and broadcasts are views. They cost no op.
+        """
+        if (shape, indices) == (value.shape, identity_map(len(shape))):
+            return value
+        result = self._value(value.dtype, shape)
+        self._views[result] = self._through_view(Operand(value, indices))
+        return result
+
+    def broadcast(self, value: Value, shape: Shape) -> Value:
+        """NumPy's broadcast, for a shape that is known to fit."""
+        missing = len(shape) - len(value.shape)
+        axes = enumerate(value.shape, missing)
+        return self.view(value, shape, tuple(0 if n == 1 != shape[a] else loop(a) for a, n in axes))
+
+    def reshape(self, value: Value, shape: Shape) -> Value:
+        if shape == value.shape:
+            return value
+        value = self._dense(value)
+        if isinstance(earlier := self._producers.get(value), Reshape):
+            return self.reshape(earlier.source, shape)
+        key = value, shape
+        known = self._built.get(key)
+        return (known or self._add(key, Reshape(value, self._value(value.dtype, shape))))[0]
+
+    def generic(
+        self,
+        bounds: Shape,
+        inputs: Sequence[Operand],
+        outputs: Sequence[tuple[Shape, str | None]],
+        build: BuildBody,
+        reductions: Sequence[int] = (),
+    ) -> tuple[Value, ...]:
+        """Add an op. Each of `outputs` is a map and a combiner."""
+        body = BodyBuilder()
+        mapped = [(n, value) for n, (value, indices) in enumerate(inputs) if indices is not None]
+        built = build(body, *(body.input(number, value.dtype) for number, value in mapped))
+        yields = [built] if isinstance(built, Scalar) else built
+        operands = tuple(map(self._through_view, inputs))
+        op = Generic(bounds, tuple(sorted(reductions)), operands, (), body.finish(yields)).tidied()
+        key = op, tuple(outputs)
+        if key in self._built:
+            return self._built[key]
+        sizes = dict(zip(identity_map(len(bounds)), bounds, strict=True))
+        results = tuple(
+            Output(self._value(y.dtype, tuple(sizes.get(i, 1) for i in indices)), indices, combiner)
+            for y, (indices, combiner) in zip(yields, outputs, strict=True)
+        )
+        return self._add(key, replace(op, outputs=results))
+
+    def elementwise(self, shape: Shape, values: Sequence[Value], build: BuildBody) -> Value:
+        """An op with one result of this shape, to which each of `values` broadcasts."""
+        identity = identity_map(len(shape))
+        inputs = [Operand(self.broadcast(value, shape), identity) for value in values]
+        return self.generic(shape, inputs, [(identity, None)], build)[0]
+
+    def reduce(
+        self,
+        combiner: str,
+        value: Value,
+        axes: Sequence[int],
+        keepdims: bool = False,
+        term: BuildBody = lambda _, element: element,
+    ) -> Value:
+        identity = identity_map(len(value.shape))
+        kept = (0 if a in axes else i for a, i in enumerate(identity) if keepdims or a not in axes)
+        output = tuple(kept), combiner
+        return self.generic(value.shape, [Operand(value, identity)], [output], term, axes)[0]
+
+    def finish(
+        self, results: Sequence[Value], interface: Interface, updated: Sequence[int] = ()
+    ) -> Program:
+        """The last `len(updated)` of `results` are the new contents of those arguments."""
+        owners: set[Value] = set()
+        fresh = [self._fresh(value, owners) for value in results]
+        conditions = (each._replace(condition=self.resolve(each[0])) for each in self._requirements)
+        program = Program(
+            tuple(self._arguments),
+            (),
+            tuple(fresh),
+            interface,
+            tuple(updated),
+            tuple(dict.fromkeys(each for each in conditions if not is_nonnegative(each[0], {}))),
+            tuple(
+                item for item in self._typical_sizes.items() if item[0] not in self._equal_symbols
+            ),
+        )
+        return self._normalised(program.with_nodes(self.nodes))
+
+    def _value(self, dtype: DType, shape: Shape) -> Value:
+        self._values += 1
+        return Value(self._values - 1, dtype, tuple(shape))
+
+    def _add(self, key: object, node: Node) -> tuple[Value, ...]:
+        self.nodes.append(node)
+        self._producers.update(dict.fromkeys(node.results, node))
+        self._built[key] = node.results
+        return node.results
+
+    def _through_view(self, operand: Operand) -> Operand:
+        if operand.value not in self._views:
+            return operand
+        if operand.map is None:
+            return Operand(self._dense(operand.value), None)
+        point = {loop_name(axis): index for axis, index in enumerate(operand.map)}
+        return self._views[operand.value].substitute(point)
+
+    def _dense(self, value: Value) -> Value:
+        """`value`, stored in row-major order."""
+        strided = any(each.value == value and each.strides is not None for each in self._arguments)
+        return self._copy(value) if strided or value in self._views else value
+
+    def _copy(self, value: Value) -> Value:
+        return self.elementwise(value.shape, [value], lambda _, element: element)
+
+    def _fresh(self, value: Value, owners: set[Value]) -> Value:
+        """`value`, in memory that an op writes and that no other result shares."""
+        node = self._producers.get(value)
+        owner = node.source if isinstance(node, Reshape) else value
+        if owner in owners or not isinstance(self._producers.get(owner), Generic):
+            self._built.clear()  # two equal results need two copies
+            value = owner = self._copy(value)
+        owners.add(owner)
+        return value
+
+    def _normalised(self, program: Program) -> Program:
+        """Number the values in order, and leave one name for sizes that must agree."""
+        renamed: dict[Value, Value] = {}
+
+        def sizes(shape: Shape) -> Shape:
+            return tuple(map(self.resolve, shape))
+
+        def define(value: Value) -> Value:
+            renamed[value] = Value(len(renamed), value.dtype, sizes(value.shape))
+            return renamed[value]
+
+        def rebuild(node: Node) -> Node:
+            if isinstance(node, Constant):
+                return replace(node, result=define(node.result))
+            if isinstance(node, Reshape):
+                return Reshape(renamed[node.source], define(node.result))
+            op = replace(
+                node,
+                bounds=sizes(node.bounds),
+                inputs=tuple(each._replace(value=renamed[each.value]) for each in node.inputs),
+                outputs=tuple(each._replace(value=define(each.value)) for each in node.outputs),
+            )
+            ranges = op.ranges
+            return op.with_indices(lambda index: simplify(self.resolve(index), ranges)).tidied()
+
+        for condition, message in program.requirements:
+            if isinstance(condition, int):
+                raise InvalidProgramError(message)
+        arguments = tuple(
+            Argument(define(value), strides and sizes(strides))
+            for value, strides in program.arguments
+        )
+        nodes = list(map(rebuild, program.nodes))
+        results = tuple(renamed[value] for value in program.results)
+        return replace(program, arguments=arguments, results=results).with_nodes(nodes)

@@ -1,0 +1,167 @@
+"""What can be proved about an index expression from the ranges of its variables."""
+
+import math
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.index import Call, Index
+
+
+class Span(NamedTuple):
+    """The `size` integers from `start` on."""
+
+    start: Index
+    size: Index
+
+    @property
+    def stop(self) -> Index:
+        return self.start + self.size
+
+    @property
+    def last(self) -> Index:
+        return self.stop - 1
+
+    @staticmethod
+    def between(first: Index, last: Index) -> "Span":
+        return Span(first, last - first + 1)
+
+    def substitute(self, values: Mapping[str, Index]) -> "Span":
+        return Span(ix.substitute(self.start, values), ix.substitute(self.size, values))
+
+
+# Outer variables first: a span may name earlier ones. Any other variable is a size, so at least 0.
+Ranges = Mapping[str, Span]
+
+# Each min or max doubles the cases of a proof, so beyond this many the answer is "unknown".
+_MOST_CALLS = 8
+
+
+def upper_bound(index: Index, ranges: Ranges) -> float:
+    """A number that `index` never exceeds; infinity if none is found."""
+    return index if isinstance(index, int) else _upper(index, tuple(ranges.items()))
+
+
+def lower_bound(index: Index, ranges: Ranges) -> float:
+    return -upper_bound(-index, ranges)
+
+
+def is_nonnegative(index: Index, ranges: Ranges) -> bool:
+    """True only if it is proved."""
+    return lower_bound(index, ranges) >= 0
+
+
+def simplify(index: Index, ranges: Ranges) -> Index:
+    """Remove the calls whose outcome the ranges decide."""
+
+    def decide(atom: str) -> Index:
+        if not isinstance(atom, Call):
+            return ix.variable(atom)
+        left, right = simplify(atom.left, ranges), simplify(atom.right, ranges)
+        if atom.function in ("min", "max"):
+            for small, large in ((left, right), (right, left)):
+                if is_nonnegative(large - small, ranges):
+                    return small if atom.function == "min" else large
+        elif (quotient := _fixed_quotient(left, right, ranges)) is not None:
+            return quotient if atom.function == "//" else left - quotient * right
+        return ix.FUNCTIONS[atom.function](left, right)
+
+    return ix.map_atoms(index, decide) if ix.calls(index) else index
+
+
+def image(index: Index, spans: Mapping[str, Span]) -> Span | None:
+    """A span that holds every value of `index` while the variables run over non-empty `spans`."""
+    first: Index = 0
+    last: Index = 0
+    for monomial, factor in ix.terms(index):
+        moving = [atom for atom in monomial if not spans.keys().isdisjoint(ix.atom_variables(atom))]
+        if not moving:
+            term = ix.from_terms([(monomial, factor)])
+            first, last = first + term, last + term
+            continue
+        scale = ix.from_terms([(tuple(atom for atom in monomial if atom not in moving), 1)])
+        span = _atom_image(moving[0], spans)
+        if len(moving) > 1 or span is None or not is_nonnegative(scale, {}):
+            return None
+        low, high = (span.start, span.last) if factor > 0 else (span.last, span.start)
+        first, last = first + low * scale * factor, last + high * scale * factor
+    return Span.between(first, last)
+
+
+def union(one: Span, other: Span) -> Span:
+    return Span.between(ix.minimum(one.start, other.start), ix.maximum(one.last, other.last))
+
+
+def _atom_image(atom: str, spans: Mapping[str, Span]) -> Span | None:
+    if not isinstance(atom, Call):
+        return spans[atom]
+    left, right = image(atom.left, spans), image(atom.right, spans)
+    if left is None or right is None or (atom.function in ("//", "%") and right.size != 1):
+        return None
+    if atom.function == "%":
+        return Span(0, right.start)
+    function = ix.FUNCTIONS[atom.function]
+    return Span.between(function(left.start, right.start), function(left.last, right.last))
+
+
+def _fixed_quotient(left: Index, right: Index, ranges: Ranges) -> int | None:
+    low = lower_bound(left, ranges)
+    if math.isinf(low):
+        return None
+    guess = int(low) // right if isinstance(right, int) and right else 0
+    rest = left - guess * right
+    fits = is_nonnegative(rest, ranges) and is_nonnegative(right - 1 - rest, ranges)
+    return guess if fits else None
+
+
+@lru_cache(maxsize=8192)
+def _upper(index: Index, ranges: tuple[tuple[str, Span], ...]) -> float:
+    if isinstance(index, int):
+        return index
+    if pending := ix.calls(index):
+        text = "".join(pending)
+        if text.count("min(") + text.count("max(") > _MOST_CALLS:
+            return math.inf
+        return _upper_without_call(index, pending[0], ranges)
+    for position in reversed(range(len(ranges))):
+        name, span = ranges[position]
+        if name in index.variables:
+            if ix.coefficient(index, name) is None:
+                return math.inf
+            slope = ix.coefficient(index, name) or 0
+            outer = ranges[:position]
+            ends = [span.last] if _upper(-slope, outer) <= 0 else [span.start]
+            if ends == [span.start] and _upper(slope, outer) > 0:
+                ends.append(span.last)
+            return max(_upper(ix.substitute(index, {name: end}), outer) for end in ends)
+    grows = any(monomial and factor > 0 for monomial, factor in index.terms)
+    return math.inf if grows else ix.constant_term(index)
+
+
+def _upper_without_call(index: Index, call: Call, ranges: tuple[tuple[str, Span], ...]) -> float:
+    if any(monomial.count(call) > 1 for monomial, _ in ix.terms(index)):
+        return math.inf
+
+    def replaced(value: Index) -> Index:
+        return ix.map_atoms(index, lambda atom: value if atom == call else ix.from_atom(atom))
+
+    rest = replaced(0)
+    slope = replaced(1) - rest
+    rising, falling = _upper(-slope, ranges) <= 0, _upper(slope, ranges) <= 0
+    if call.function in ("min", "max"):
+        cases = _upper(replaced(call.left), ranges), _upper(replaced(call.right), ranges)
+        either_bounds = rising if call.function == "min" else falling
+        return min(cases) if either_bounds else max(cases)
+    if not (rising or falling):
+        return math.inf
+    if call.function == "%":
+        return _upper(replaced(call.right - 1) if rising else rest, ranges)
+    if not isinstance(call.right, int):
+        if _upper(-call.left, ranges) > 0:
+            return math.inf
+        return _upper(replaced(call.left) if rising else rest, ranges)
+    # left // right lies between (left - right + 1) / right and left / right.
+    numerator = call.left if rising else call.left - call.right + 1
+    scaled = _upper(rest * call.right + slope * numerator, ranges)
+    return scaled if math.isinf(scaled) else scaled // call.right

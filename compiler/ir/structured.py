@@ -1,0 +1,331 @@
+"""Structured ops on tensors, after MLIR's Linalg: a program is a list of them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.dtypes import Array, DType
+from fusetune.compiler.ir.index import Expr, Index
+from fusetune.compiler.ir.ranges import Span
+from fusetune.compiler.ir.scalar import READS_INPUT, READS_LOOPS, Body, BodyBuilder, relocate
+from fusetune.compiler.ir.trees import Tree
+
+Shape: TypeAlias = "tuple[Index, ...]"
+
+# The combiner of a reduction that cannot be reordered: the body reads the value so far with
+# `carried` (zero at the first point), and yields the next.
+IN_ORDER = "in_order"
+
+
+def loop_name(number: int) -> str:
+    return f"d{number}"
+
+
+def loop(number: int) -> Expr:
+    """The index of an op's loop, for use in its maps and its body."""
+    return ix.variable(loop_name(number))
+
+
+def identity_map(rank: int) -> Shape:
+    return tuple(map(loop, range(rank)))
+
+
+def row_major(shape: Shape) -> Shape:
+    return tuple(ix.product(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def neutral_element(combiner: str, dtype: DType) -> float:
+    """Where a reduction starts, and what an empty one gives."""
+    if combiner in ("add", "bitwise_or", "bitwise_xor", IN_ORDER):
+        return 0
+    if combiner in ("multiply", "bitwise_and"):
+        return 1 if combiner == "multiply" else -1
+    if combiner in ("fmax", "fmin") and dtype.is_float:
+        return math.nan
+    is_maximum = "max" in combiner
+    if dtype.is_integer:
+        return np.iinfo(dtype.numpy).min if is_maximum else np.iinfo(dtype.numpy).max
+    return (-math.inf if is_maximum else math.inf) if dtype.is_float else not is_maximum
+
+
+class Value(NamedTuple):
+    """A tensor. A dimension is a number, or an expression of the symbols n0, n1, …"""
+
+    id: int
+    dtype: DType
+    shape: Shape
+
+    @property
+    def size(self) -> Index:
+        return ix.product(self.shape)
+
+    def __str__(self) -> str:
+        return f"%{self.id}"
+
+
+class Operand(NamedTuple):
+    """An input, and the element of it that each point of the loops reads.
+
+    Without a map it is a table, which the body reads with `gather`.
+    """
+
+    value: Value
+    map: Shape | None
+
+    def substitute(self, values: Mapping[str, Index]) -> Operand:
+        if self.map is None:
+            return self
+        return Operand(self.value, tuple(ix.substitute(index, values) for index in self.map))
+
+    @property
+    def variables(self) -> frozenset[str]:
+        return frozenset().union(*map(ix.variables, self.map or ()))
+
+
+class Output(NamedTuple):
+    """A result. Each entry of its map is a loop, or 0 for a dimension of size one.
+
+    `combiner` names the instruction that folds what the body yields over the reduction loops. If
+    the map names those too, the result keeps the running value at each point: a scan.
+    """
+
+    value: Value
+    map: Shape
+    combiner: str | None = None
+
+
+@dataclass(frozen=True)
+class Generic:
+    """A nest of loops that runs a scalar body at each point."""
+
+    bounds: Shape
+    reductions: tuple[int, ...]  # the other loops are parallel
+    inputs: tuple[Operand, ...]
+    outputs: tuple[Output, ...]
+    body: Body
+
+    @property
+    def id(self) -> int:
+        return self.outputs[0].value.id
+
+    @property
+    def reads(self) -> tuple[Value, ...]:
+        return tuple(operand.value for operand in self.inputs)
+
+    @property
+    def results(self) -> tuple[Value, ...]:
+        return tuple(output.value for output in self.outputs)
+
+    @property
+    def iterators(self) -> tuple[str, ...]:
+        loops = range(len(self.bounds))
+        return tuple("reduction" if number in self.reductions else "parallel" for number in loops)
+
+    @property
+    def parallel_loops(self) -> tuple[int, ...]:
+        return tuple(n for n in range(len(self.bounds)) if n not in self.reductions)
+
+    @property
+    def ranges(self) -> dict[str, Span]:
+        return {loop_name(number): Span(0, bound) for number, bound in enumerate(self.bounds)}
+
+    @cached_property
+    def is_ordered(self) -> bool:
+        """Whether the reduction loops must run one point after another."""
+        reduced = set(map(loop, self.reductions))
+        return any(
+            output.combiner == IN_ORDER or (output.combiner and not reduced.isdisjoint(output.map))
+            for output in self.outputs
+        )
+
+    def with_indices(self, change: Callable[[Index], Index]) -> Generic:
+        """Apply `change` to the input maps and to the index expressions in the body."""
+        builder = BodyBuilder()
+        yields = builder.inline(
+            self.body,
+            lambda old, _: (
+                builder.emit(old.op, old.dtype, attribute=change(old.attribute))
+                if old.op in READS_LOOPS
+                else None
+            ),
+        )
+        inputs = tuple(
+            Operand(value, None if indices is None else tuple(map(change, indices)))
+            for value, indices in self.inputs
+        )
+        return replace(self, inputs=inputs, body=builder.finish(yields))
+
+    def tidied(self) -> Generic:
+        """The same op, with each distinct input once and none that the body ignores."""
+        read = {each.attribute for each in self.body.instructions if each.op in READS_INPUT}
+        kept = dict.fromkeys(each for number, each in enumerate(self.inputs) if number in read)
+        if len(kept) == len(self.inputs):
+            return self
+        numbers = {operand: number for number, operand in enumerate(kept)}
+        builder = BodyBuilder()
+        moved = relocate(builder, {}, [numbers.get(operand, -1) for operand in self.inputs])
+        return replace(self, inputs=(*kept,), body=builder.finish(builder.inline(self.body, moved)))
+
+    def keeping(self, results: Sequence[int]) -> Generic:
+        """The op that computes only these results, and those that they are carried with."""
+        numbers = sorted(results)
+        builder = BodyBuilder()
+        yields = builder.inline(self.body)
+        while True:
+            body = builder.finish(yields[number] for number in numbers)
+            carried = {each.attribute for each in body.instructions if each.op == "carried"}
+            if carried <= set(numbers):
+                break
+            numbers = sorted(carried.union(numbers))
+        instructions = tuple(
+            each._replace(attribute=numbers.index(each.attribute)) if each.op == "carried" else each
+            for each in body.instructions
+        )
+        outputs = tuple(self.outputs[number] for number in numbers)
+        return replace(self, outputs=outputs, body=Body(instructions, body.yields)).tidied()
+
+
+@dataclass(frozen=True)
+class Reshape:
+    """The same elements, in row-major order, under another shape. It moves no data."""
+
+    source: Value
+    result: Value
+
+    @property
+    def reads(self) -> tuple[Value, ...]:
+        return (self.source,)
+
+    @property
+    def results(self) -> tuple[Value, ...]:
+        return (self.result,)
+
+
+@dataclass(frozen=True)
+class Constant:
+    result: Value
+    data: bytes = field(repr=False)  # row-major; a splat holds its one element once
+
+    reads = inputs = ()
+
+    @property
+    def id(self) -> int:
+        return self.result.id
+
+    @property
+    def results(self) -> tuple[Value, ...]:
+        return (self.result,)
+
+    @property
+    def is_splat(self) -> bool:
+        return len(self.data) == self.result.dtype.itemsize
+
+    @property
+    def array(self) -> Array:
+        flat = np.frombuffer(self.data, self.result.dtype.numpy)
+        shape = [ix.evaluate(size, {}) for size in self.result.shape]
+        return np.broadcast_to(flat[0], shape) if self.is_splat else flat.reshape(shape)
+
+
+Node: TypeAlias = Generic | Reshape | Constant
+
+
+class Argument(NamedTuple):
+    value: Value
+    strides: Shape | None = None  # in elements; None is row-major
+
+
+class Requirement(NamedTuple):
+    """A condition on the symbolic sizes that each call checks: `index >= 0`."""
+
+    condition: Index
+    message: str
+
+
+@dataclass(frozen=True)
+class Interface:
+    """How Python sees a program. It has no effect on what is computed, or on the hash."""
+
+    name: str
+    argument_names: tuple[str, ...]
+    parameters: Tree  # how the positional arguments of a call hold the program's arguments
+    returns: Tree
+
+
+@dataclass(frozen=True)
+class Program:
+    """What to compute. Results are distinct, and each is an op's result or a reshape of one."""
+
+    arguments: tuple[Argument, ...]
+    nodes: tuple[Node, ...]
+    results: tuple[Value, ...]
+    interface: Interface = field(compare=False)
+    # The arguments that are overwritten, in this order, by the last results.
+    updated: tuple[int, ...] = ()
+    requirements: tuple[Requirement, ...] = ()
+    # A typical value for each symbol. It guides the schedule and never limits a call.
+    typical_sizes: tuple[tuple[str, int], ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.interface.name
+
+    @cached_property
+    def ops(self) -> tuple[Generic, ...]:
+        """The ops that compute, in execution order."""
+        return tuple(node for node in self.nodes if isinstance(node, Generic))
+
+    @cached_property
+    def producers(self) -> dict[Value, Node]:
+        return {value: node for node in self.nodes for value in node.results}
+
+    @property
+    def next_id(self) -> int:
+        values = [*self.producers, *(argument.value for argument in self.arguments)]
+        return max((value.id for value in values), default=-1) + 1
+
+    def estimate(self, index: Index) -> int:
+        """The value of an expression of sizes in a typical call."""
+        return index if isinstance(index, int) else ix.evaluate(index, dict(self.typical_sizes))
+
+    def with_nodes(self, nodes: Iterable[Node]) -> Program:
+        """The program with these nodes, less those and the results of them that nothing needs."""
+        needed = set(self.results)
+        kept: list[Node] = []
+        for node in reversed(list(nodes)):
+            used = [number for number, value in enumerate(node.results) if value in needed]
+            if used:
+                if isinstance(node, Generic) and len(used) < len(node.outputs):
+                    node = node.keeping(used)
+                kept.append(node)
+                needed.update(node.reads)
+        return replace(self, nodes=tuple(reversed(kept)))
+
+    @cached_property
+    def hash(self) -> str:
+        from fusetune.compiler.ir.serialize import program_hash
+
+        return program_hash(self)
+
+    def to_json(self) -> str:
+        from fusetune.compiler.ir.serialize import program_to_json
+
+        return program_to_json(self)
+
+    @staticmethod
+    def from_json(text: str) -> Program:
+        from fusetune.compiler.ir.serialize import program_from_json
+
+        return program_from_json(text)
+
+    def __str__(self) -> str:
+        from fusetune.compiler.ir.printer import print_program
+
+        return print_program(self)
