@@ -3,6 +3,6 @@
 from fusetune.compiler.ir.scalar import Body
 
 
-def expand(body: Body, has_fma: bool = True) -> Body:
+def expand(body: Body) -> Body:
     """The same body, in primitives alone."""
     return body
