@@ -1,5 +1,7 @@
 """Builds a Program op by op. Front ends go through here, so every program has one normal form."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeAlias
