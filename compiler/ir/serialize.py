@@ -1,0 +1,223 @@
+"""Programs as JSON, and the hashes under which programs and kernels are stored."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import json
+import math
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from typing import Any
+
+from fusetune.compiler.errors import FormatError, InvalidProgramError
+from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.dtypes import DType
+from fusetune.compiler.ir.index import Expr, Index
+from fusetune.compiler.ir.scalar import READS_LOOPS, Body, Instruction
+from fusetune.compiler.ir.structured import (
+    Argument,
+    Constant,
+    Generic,
+    Interface,
+    Node,
+    Operand,
+    Output,
+    Program,
+    Requirement,
+    Reshape,
+    Shape,
+    Value,
+    loop_name,
+)
+from fusetune.compiler.ir.trees import Branch, Static, Tree
+from fusetune.compiler.ir.verifier import verify
+
+FORMAT_VERSION = 1
+
+_DAMAGE = (
+    ArithmeticError, AttributeError, InvalidProgramError, LookupError, RecursionError, SyntaxError,
+    TypeError, ValueError,
+)  # fmt: skip
+
+
+def program_to_json(program: Program) -> str:
+    interface = program.interface
+    return _dump({
+        "version": FORMAT_VERSION,
+        "name": interface.name,
+        "argument_names": interface.argument_names,
+        "parameters": _write_tree(interface.parameters),
+        "returns": _write_tree(interface.returns),
+        "typical_sizes": dict(program.typical_sizes),
+        **_write_computation(program),
+    })  # fmt: skip
+
+
+def program_from_json(text: str) -> Program:
+    try:
+        data = json.loads(text)
+        if data["version"] > FORMAT_VERSION:
+            raise FormatError(
+                f"the stored program has format {data['version']}, but this fusetune reads only "
+                f"up to {FORMAT_VERSION}: upgrade fusetune"
+            )
+        program = _read_program(data)
+        verify(program)
+    except _DAMAGE as error:
+        cause = f"{type(error).__name__}: {error}".splitlines()[0]
+        raise FormatError(f"the stored program is damaged ({cause})") from error
+    return program
+
+
+def program_hash(program: Program) -> str:
+    """Of what is computed: the interface and the typical sizes do not count."""
+    return _digest(_write_computation(program))
+
+
+def structure_key(ops: Sequence[Generic]) -> str:
+    """Equal for groups of ops that differ only in the ids of values and the names of symbols."""
+    return _structure_key(tuple(ops))
+
+
+@lru_cache(maxsize=1024)
+def _structure_key(ops: tuple[Generic, ...]) -> str:
+    values = dict.fromkeys(value for op in ops for value in op.reads + op.results)
+    numbers = {value: number for number, value in enumerate(values)}
+    loops = {loop_name(number) for op in ops for number in range(len(op.bounds))}
+    names: dict[str, Index] = {}
+
+    def rename(index: Index) -> Index:
+        for name in sorted(ix.variables(index) - loops):
+            names.setdefault(name, ix.variable(f"n{len(names)}"))
+        return ix.substitute(index, names)
+
+    # Lone symbols are named first, as the order of those within an expression follows their names.
+    sizes = [size for value in values for size in value.shape]
+    for size in sorted(sizes, key=lambda size: len(ix.variables(size))):
+        rename(size)
+    types = [(value.dtype, [*map(rename, value.shape)]) for value in values]
+    return _digest([types, [_write_generic(op, numbers.__getitem__, rename) for op in ops]])[:12]
+
+
+def _dump(data: object) -> str:
+    return json.dumps(data, separators=(",", ":"), default=_write_expression)
+
+
+def _digest(data: object) -> str:
+    return hashlib.sha256(_dump(data).encode()).hexdigest()
+
+
+def _write_expression(index: object) -> str:
+    if not isinstance(index, Expr):
+        raise TypeError(f"a program cannot hold {index!r}")
+    return str(index)
+
+
+def _write_computation(program: Program) -> dict[str, object]:
+    return {
+        "values": [*(each.value for each in program.arguments), *program.producers],
+        "arguments": [(value.id, strides) for value, strides in program.arguments],
+        "nodes": list(map(_write_node, program.nodes)),
+        "results": [value.id for value in program.results],
+        "updated": program.updated,
+        "requirements": program.requirements,
+    }
+
+
+def _write_node(node: Node) -> dict[str, object]:
+    if isinstance(node, Reshape):
+        return {"reshape": node.source.id, "result": node.result.id}
+    if isinstance(node, Constant):
+        return {"constant": base64.b64encode(node.data).decode(), "result": node.id}
+    return _write_generic(node, lambda value: value.id, lambda index: index)
+
+
+def _write_generic(
+    op: Generic, number: Callable[[Value], int], rename: Callable[[Index], Index]
+) -> dict[str, object]:
+    return {
+        "bounds": [*map(rename, op.bounds)],
+        "reductions": op.reductions,
+        "inputs": [(number(value), at and [*map(rename, at)]) for value, at in op.inputs],
+        "outputs": [(number(value), at, combiner) for value, at, combiner in op.outputs],
+        "body": [
+            (name, dtype, args, (rename if name in READS_LOOPS else _write_static)(attribute))
+            for name, dtype, args, attribute in op.body.instructions
+        ],
+        "yields": op.body.yields,
+    }
+
+
+def _write_tree(tree: Tree) -> object:
+    if isinstance(tree, Static):
+        return {"static": _write_static(tree.value), "kind": tree.kind}
+    if isinstance(tree, Branch):
+        children, keys = map(_write_tree, tree.children), map(_write_static, tree.keys)
+        return {"kind": tree.kind, "children": [*children], "keys": [*keys]}
+    return tree
+
+
+def _write_static(value: Any) -> object:
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}  # JSON has no such numbers
+    return value if isinstance(value, int | float | str | None) else repr(value)
+
+
+def _read_program(data: Any) -> Program:
+    values = {n: Value(n, DType(dtype), _read_shape(shape)) for n, dtype, shape in data["values"]}
+    trees = _read_tree(data["parameters"]), _read_tree(data["returns"])
+    return Program(
+        tuple(Argument(values[n], _read_map(strides)) for n, strides in data["arguments"]),
+        tuple(_read_node(node, values) for node in data["nodes"]),
+        tuple(values[n] for n in data["results"]),
+        Interface(data["name"], tuple(data["argument_names"]), *trees),
+        tuple(data["updated"]),
+        tuple(Requirement(_read_index(each), message) for each, message in data["requirements"]),
+        tuple((name, int(size)) for name, size in data["typical_sizes"].items()),
+    )
+
+
+def _read_node(data: Any, values: dict[int, Value]) -> Node:
+    if "reshape" in data:
+        return Reshape(values[data["reshape"]], values[data["result"]])
+    if "constant" in data:
+        return Constant(values[data["result"]], base64.b64decode(data["constant"], validate=True))
+    return Generic(
+        _read_shape(data["bounds"]),
+        tuple(data["reductions"]),
+        tuple(Operand(values[n], _read_map(at)) for n, at in data["inputs"]),
+        tuple(Output(values[n], _read_shape(at), combiner) for n, at, combiner in data["outputs"]),
+        Body(tuple(_read_instruction(*each) for each in data["body"]), tuple(data["yields"])),
+    )
+
+
+def _read_instruction(name: str, dtype: str, args: list[int], attribute: Any) -> Instruction:
+    read = _read_index if name in READS_LOOPS else _read_static
+    return Instruction(name, DType(dtype), tuple(args), read(attribute))
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _read_index(data: int | str) -> Index:
+    return data if isinstance(data, int) else ix.parse(data)
+
+
+def _read_shape(data: Iterable[int | str]) -> Shape:
+    return tuple(map(_read_index, data))
+
+
+def _read_map(data: Iterable[int | str] | None) -> Shape | None:
+    return None if data is None else _read_shape(data)
+
+
+def _read_tree(data: Any) -> Tree:
+    if isinstance(data, int):
+        return data
+    if "static" in data:
+        return Static(_read_static(data["static"]), data["kind"])
+    children, keys = map(_read_tree, data["children"]), map(_read_static, data["keys"])
+    return Branch(data["kind"], tuple(children), tuple(keys))
+
+
+def _read_static(data: Any) -> Any:
+    return float(data["float"]) if isinstance(data, dict) else data

@@ -1,0 +1,60 @@
+"""What the interpreter computes with: plain arrays, or anything that can stand in for them."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from fusetune.compiler.errors import CheckError
+from fusetune.compiler.ir.dtypes import Array, DType
+from fusetune.compiler.oracle import instructions
+
+T = TypeVar("T")
+
+
+class Arithmetic(Protocol[T]):
+    def lift(self, array: Array) -> T: ...
+
+    def move(self, function: Callable[..., Array], *values: T) -> T:
+        """Apply a function that only copies, joins or rearranges elements."""
+
+    def apply(self, name: str, dtype: DType, args: Sequence[T]) -> T: ...
+
+    def gather(self, table: T, indices: Sequence[T]) -> T: ...
+
+    def check(self, condition: T, message: str) -> None: ...
+
+    def fold(self, combiner: str, terms: T) -> T:
+        """Reduce the last axis."""
+
+    def scan(self, combiner: str, terms: T) -> T:
+        """The running value along the last axis."""
+
+    def matmul(self, left: T, right: T) -> T: ...
+
+
+class Plain:
+    """The arithmetic of NumPy arrays."""
+
+    apply = staticmethod(instructions.evaluate)
+    fold = staticmethod(instructions.fold)
+    scan = staticmethod(instructions.scan)
+    matmul = staticmethod(instructions.matmul)
+
+    def lift(self, array: Array) -> Array:
+        return array
+
+    def move(self, function: Callable[..., Array], *values: Array) -> Array:
+        return function(*values)
+
+    def gather(self, table: Array, indices: Sequence[Array]) -> Array:
+        for axis, (index, size) in enumerate(zip(indices, table.shape, strict=True)):
+            if (outside := (index < 0) | (index >= size)).any():
+                raise CheckError(
+                    f"index {index[outside][0]} is out of range for axis {axis}, of size {size}"
+                )
+        return np.asarray(table[tuple(indices)])
+
+    def check(self, condition: Array, message: str) -> None:
+        if not condition.all():
+            raise CheckError(message)
