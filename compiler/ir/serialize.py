@@ -161,6 +161,8 @@ def _write_tree(tree: Tree) -> object:
 def _write_static(value: Any) -> object:
     if isinstance(value, float) and not math.isfinite(value):
         return {"float": str(value)}  # JSON has no such numbers
+    if isinstance(value, tuple):
+        return [*map(_write_static, value)]
     return value if isinstance(value, int | float | str | None) else repr(value)
 
 
@@ -220,4 +222,6 @@ def _read_tree(data: Any) -> Tree:
 
 
 def _read_static(data: Any) -> Any:
+    if isinstance(data, list):
+        return tuple(map(_read_static, data))
     return float(data["float"]) if isinstance(data, dict) else data

@@ -10,7 +10,7 @@ from fusetune.compiler.ir.dtypes import Array, DType
 from fusetune.compiler.ir.structured import neutral_element
 
 # How many terms BLAS may add one after another when there is no wider type to add them in.
-LONGEST_BLAS_RUN = 64
+_LONGEST_BLAS_RUN = 64
 
 
 def evaluate(name: str, dtype: DType, args: Sequence[Array]) -> Array:
@@ -41,7 +41,7 @@ def matmul(left: Array, right: Array) -> Array:
     """An accurate product of two stacks of matrices."""
     if left.dtype.kind == "f" and left.dtype != np.float64:
         return np.asarray(left.astype(np.float64) @ right.astype(np.float64), left.dtype)
-    if left.dtype.kind != "f" or left.shape[-1] <= LONGEST_BLAS_RUN:
+    if left.dtype.kind != "f" or left.shape[-1] <= _LONGEST_BLAS_RUN:
         return np.asarray(left @ right)
     half = left.shape[-1] // 2
     total = matmul(left[..., :half], right[..., :half, :])

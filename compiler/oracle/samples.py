@@ -1,0 +1,82 @@
+"""Realistic random arguments, for a program that came without any."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from fusetune.compiler.errors import ArgumentError, CheckError
+from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.dtypes import Array
+from fusetune.compiler.ir.structured import Argument, Program, row_major
+from fusetune.compiler.oracle.interpreter import interpret
+
+_FLOAT_RANGES = ((-1.5, 1.5), (0.5, 1.5), (0.05, 0.95), (0.001, 0.02), (1.5, 2.5))
+
+
+def sample_arguments(
+    program: Program, sizes: Mapping[str, int] | None = None, seed: int = 0
+) -> list[Array]:
+    """The first data that passes the program's checks and gives finite results.
+
+    If no data gives only finite results, as with a mask of -inf, the one that gives the most.
+    """
+    known = dict(program.typical_sizes)
+    if unknown := (sizes or {}).keys() - known.keys():
+        raise ArgumentError(f"{program.name} has no size called {min(unknown)}")
+    known.update(sizes or {})
+    best: tuple[int, list[Array]] | None = None
+    failure = None
+    for integers in _integer_ranges(program, known):
+        for floats in _FLOAT_RANGES:
+            rng = np.random.default_rng(seed)
+            arrays = [_sample(each, known, floats, integers, rng) for each in program.arguments]
+            try:
+                results = interpret(program, arrays)
+            except CheckError as error:
+                failure = error
+                continue
+            flaws = sum(int(np.count_nonzero(~np.isfinite(result))) for result in results)
+            if not flaws:
+                return arrays
+            if best is None or flaws < best[0]:
+                best = flaws, arrays
+    if best is None:
+        raise ArgumentError(f"{program.name} needs example arrays: on random data, {failure}")
+    return best[1]
+
+
+def _integer_ranges(program: Program, sizes: Mapping[str, int]) -> list[tuple[int, int]]:
+    """Half-open, and in the order in which to try them."""
+    if not any(argument.value.dtype.is_integer for argument in program.arguments):
+        return [(0, 1)]
+    tables = (each.value for op in program.ops for each in op.inputs if each.map is None)
+    lengths = {ix.evaluate(size, sizes) for table in tables for size in table.shape}
+    indices = [(0, length) for length in sorted(lengths - {0}, reverse=True)]
+    return [*(indices or [(-100, 100)]), (1, 10), (0, 2), (0, 1)]
+
+
+def _sample(
+    argument: Argument,
+    sizes: Mapping[str, int],
+    floats: tuple[float, float],
+    integers: tuple[int, int],
+    rng: np.random.Generator,
+) -> Array:
+    dtype = argument.value.dtype
+    shape = [ix.evaluate(size, sizes) for size in argument.value.shape]
+    if min(shape, default=0) < 0:
+        raise ArgumentError(f"an argument cannot have the shape {tuple(shape)}")
+    strides = [ix.evaluate(each, sizes) for each in argument.strides or row_major(tuple(shape))]
+    reach = [stride * max(length - 1, 0) for stride, length in zip(strides, shape, strict=True)]
+    count = sum(map(abs, reach)) + 1
+    memory: Array
+    if dtype.is_float:
+        memory = rng.uniform(*floats, count)
+    elif dtype.is_integer:
+        info = np.iinfo(dtype.numpy)
+        memory = rng.integers(max(integers[0], info.min), min(integers[1], info.max + 1), count)
+    else:
+        memory = rng.integers(0, 2, count)
+    offset = -sum(each for each in reach if each < 0) * dtype.itemsize
+    steps = [stride * dtype.itemsize for stride in strides]
+    return np.ndarray(shape, dtype.numpy, memory.astype(dtype.numpy), offset, steps)
