@@ -6,8 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
-import numpy as np
-
 from fusetune.compiler.errors import InvalidProgramError
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.dtypes import Array, DType
@@ -42,6 +40,7 @@ class ProgramBuilder:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self._arguments: list[Argument] = []
+        self._strided: set[Value] = set()
         self._views: dict[Value, Operand] = {}
         self._built: dict[object, tuple[Value, ...]] = {}
         self._producers: dict[Value, Node] = {}
@@ -59,6 +58,10 @@ class ProgramBuilder:
     def resolve(self, size: Index) -> Index:
         """`size`, in the light of every `equate` so far."""
         return ix.substitute(size, self._equal_symbols)
+
+    def estimate(self, size: Index) -> int:
+        """`size` in a typical call."""
+        return ix.evaluate(self.resolve(size), self._typical_sizes)
 
     def equate(self, one: Index, other: Index, message: str) -> bool:
         """Demand that two sizes agree. False if they never can."""
@@ -82,14 +85,17 @@ class ProgramBuilder:
         return not isinstance(condition, int) or condition >= 0
 
     def argument(self, dtype: DType, shape: Shape, strides: Shape | None = None) -> Value:
-        self._arguments.append(Argument(self._value(dtype, shape), strides))
-        return self._arguments[-1].value
+        value = self._value(dtype, shape)
+        self._arguments.append(Argument(value, strides))
+        if strides is not None:
+            self._strided.add(value)
+        return value
 
     def constant(self, array: Array) -> Value:
-        dtype, data = DType.of(array.dtype), array.tobytes()
-        bits = np.frombuffer(data, f"u{dtype.itemsize}")
-        if data and (bits == bits[0]).all():
-            data = data[: dtype.itemsize]
+        dtype = DType.of(array.dtype)
+        bits = array.view(f"u{dtype.itemsize}")
+        is_splat = bits.size and (not any(bits.strides) or bits.min() == bits.max())
+        data = (bits.flat[:1] if is_splat else bits).tobytes()
         key = dtype, array.shape, data
         return (self._built.get(key) or self._add(key, Constant(self._value(*key[:2]), data)))[0]
 
@@ -107,7 +113,7 @@ class ProgramBuilder:
     def broadcast(self, value: Value, shape: Shape) -> Value:
         """NumPy's broadcast, for a shape that is known to fit."""
         missing = len(shape) - len(value.shape)
-        axes = enumerate(value.shape, missing)
+        axes = enumerate(map(self.resolve, value.shape), missing)
         return self.view(value, shape, tuple(0 if n == 1 != shape[a] else loop(a) for a, n in axes))
 
     def reshape(self, value: Value, shape: Shape) -> Value:
@@ -204,8 +210,7 @@ class ProgramBuilder:
 
     def _dense(self, value: Value) -> Value:
         """`value`, stored in row-major order."""
-        strided = any(each.value == value and each.strides is not None for each in self._arguments)
-        return self._copy(value) if strided or value in self._views else value
+        return self._copy(value) if value in self._strided or value in self._views else value
 
     def _copy(self, value: Value) -> Value:
         return self.elementwise(value.shape, [value], lambda _, element: element)

@@ -3,6 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
+_LEAVES = (np.ndarray, float, np.number, np.bool_)
+
 
 class Branch(NamedTuple):
     kind: str  # "tuple", "list" or "dict"
@@ -18,6 +22,11 @@ class Static(NamedTuple):
 
 
 Tree: TypeAlias = int | Branch | Static  # an int is a position in the flat list
+
+
+def is_leaf(item: Any) -> bool:
+    """Whether an argument is a run-time value: an array, a NumPy scalar or a Python float."""
+    return isinstance(item, _LEAVES)
 
 
 def flatten(nest: Any, is_leaf: Callable[[Any], bool]) -> tuple[list[Any], Tree]:

@@ -1,0 +1,17 @@
+"""Traces a NumPy function into a Program."""
+
+# Importing a module of rules enters them in the tables.
+from fusetune.compiler.frontends.numpy.rules import (  # noqa: F401
+    contractions,
+    creation,
+    elementwise,
+    indexing,
+    joining,
+    reductions,
+    statistics,
+    ufuncs,
+    views,
+)
+from fusetune.compiler.frontends.numpy.tracing import trace
+
+__all__ = ["trace"]

@@ -1,0 +1,189 @@
+"""NumPy's shared, mutable memory, in terms of the IR's immutable values.
+
+Arrays that are views of each other share a Storage. A write gives the storage a new value, and each
+view is read again from that.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from fusetune.compiler.frontends.numpy.recording import (
+    EscapeError,
+    active,
+    builder,
+    refuse,
+    refuse_stray,
+)
+from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir import pieces
+from fusetune.compiler.ir.dtypes import Array, DType
+from fusetune.compiler.ir.index import Index
+from fusetune.compiler.ir.structured import Shape, Value, loop, loop_name, row_major
+
+
+class Step(NamedTuple):
+    """One step from an array to a view of it: an indexing map, or without one a reshape."""
+
+    shape: Shape
+    indices: Shape | None
+    strides: Shape | None  # of the view, in elements; None if we cannot tell NumPy's choice
+
+    @property
+    def is_static(self) -> bool:
+        entries = (*self.shape, *(self.indices or ()))
+        return all(name[0] == "d" for entry in entries for name in ix.variables(entry))
+
+    def read(self, value: Value) -> Value:
+        if self.indices is None:
+            return builder().reshape(value, self.shape)
+        return builder().view(value, self.shape, self.indices)
+
+    def read_known(self, array: Array) -> Array:
+        shape: Any = self.shape
+        if self.indices is None:
+            return array.reshape(shape)
+        corner = array[(*(slice(ix.constant_term(i), None) for i in self.indices), ...)]
+        strides: Any = strides_through(self.indices, array.strides, len(shape))
+        return as_strided(corner, shape, strides)
+
+    def write(self, whole: Value, part: Value) -> Value:
+        """`whole`, after `part` is written to this view of it."""
+        if self.indices is None:
+            return builder().reshape(part, whole.shape)
+        origin = {loop_name(axis): 0 for axis in range(len(self.shape))}
+        sizes: list[Index] = [1] * len(self.indices)
+        steps: list[Index] = [1] * len(self.indices)
+        places: list[Index] = [0] * len(self.shape)
+        for axis, index in enumerate(self.indices):
+            for own, name in enumerate(origin):
+                if step := ix.coefficient(index, name):
+                    sizes[axis], steps[axis], places[own] = self.shape[own], step, loop(axis)
+        if 0 in self.shape:
+            return whole
+        part = builder().view(part, tuple(sizes), tuple(places))
+        if part.shape == whole.shape and all(step == 1 for step in steps):
+            return part
+        starts = tuple(ix.substitute(index, origin) for index in self.indices)
+        return pieces.insert(builder(), whole, part, starts, tuple(steps))
+
+
+class Storage:
+    """Holds a traced value, or a real array for as long as its contents are known while tracing."""
+
+    def __init__(
+        self, contents: Value | Array, strides: Shape | None = None, is_captured: bool = False
+    ) -> None:
+        self.recording = active()
+        self.contents = contents
+        self.dtype = contents.dtype.numpy if isinstance(contents, Value) else contents.dtype
+        self.shape: Shape = contents.shape
+        self.strides = strides if isinstance(contents, Value) else element_strides(contents)
+        self.is_captured = is_captured  # the array belongs to someone else, and outlives the trace
+        self._twins = [self]
+        self._is_stale = False
+
+    def read(self, steps: Sequence[Step]) -> Value:
+        value = self.current()
+        for step in steps:
+            value = step.read(value)
+        return value
+
+    def current(self) -> Value:
+        if not isinstance(self.contents, Value):
+            return constant(self.contents)
+        if self.recording is not active():
+            refuse_stray()
+        if self._is_stale:
+            refuse(
+                "a write to memory that a reshape may or may not share, as NumPy's layout decides",
+                "Call .copy() on the array before the reshape to share it, or after it not to",
+            )
+        return self.contents
+
+    def write(self, steps: Sequence[Step], value: Value) -> None:
+        wholes = [self.current()]
+        if not isinstance(self.contents, Value):
+            self._forget_array(wholes[0])
+        for step in steps[:-1]:
+            wholes.append(step.read(wholes[-1]))
+        for step in reversed(steps):
+            value = step.write(wholes.pop(), value)
+        self.contents = value
+        for twin in self._twins:
+            twin._is_stale = twin is not self
+        self._twins = [self]
+
+    def twin(self, value: Value) -> Storage:
+        """Storage that NumPy may share with this one. A write to either spoils the other."""
+        other = Storage(value, is_captured=self.is_captured)
+        self._twins.append(other)
+        other._twins = self._twins
+        return other
+
+    def _forget_array(self, value: Value) -> None:
+        """From now on the real array is out of date, so nobody else may hold it."""
+        array = weakref.ref(self.contents)
+        if not self.is_captured and self.recording is active():
+            self.contents = value
+        if array() is not None:
+            refuse(
+                "a write of traced values into a plain array",
+                "Pass the array as an argument, make it with np.zeros_like(x, shape=...), "
+                "or write a = a + b for a += b",
+                EscapeError,
+            )
+
+
+def dtype_of(dtype: Any) -> DType:
+    try:
+        return DType.of(np.dtype(dtype).newbyteorder("="))
+    except KeyError:
+        refuse(
+            f"an array of dtype {np.dtype(dtype)}",
+            "Use booleans, integers or floats of up to 64 bits, such as real and imaginary parts",
+        )
+
+
+def constant(array: Array) -> Value:
+    """A constant that holds each element of a broadcast array once."""
+    distinct = array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
+    distinct = distinct.astype(dtype_of(array.dtype).numpy, copy=False)
+    if distinct.size == 1:
+        return builder().constant(np.broadcast_to(distinct, array.shape))
+    return builder().broadcast(builder().constant(distinct), array.shape)
+
+
+def element_strides(array: Array) -> Shape | None:
+    if array.flags.c_contiguous:
+        return row_major(array.shape)
+    if any(stride % array.itemsize for stride in array.strides):
+        return None
+    return tuple(stride // array.itemsize for stride in array.strides)
+
+
+def strides_through(indices: Shape, strides: Shape, rank: int) -> Shape:
+    address = ix.total(index * stride for index, stride in zip(indices, strides, strict=True))
+    return tuple(ix.coefficient(address, loop_name(axis)) or 0 for axis in range(rank))
+
+
+def is_contiguous(shape: Shape, strides: Shape | None) -> bool:
+    if strides is None:
+        return False
+    axes = zip(shape, strides, row_major(shape), strict=True)
+    return 0 in shape or all(n == 1 or builder().resolve(a - b) == 0 for n, a, b in axes)
+
+
+def is_row_ordered(shape: Shape, strides: Shape | None) -> bool:
+    """Whether NumPy would lay out something that is computed from this array in row-major order."""
+    if strides is None:
+        return len(shape) < 2
+    moving = (stride for size, stride in zip(shape, strides, strict=True) if size != 1 and stride)
+    lengths = [abs(ix.evaluate(s, dict.fromkeys(ix.variables(s), 1 << 20))) for s in moving]
+    return all(outer >= inner for outer, inner in pairwise(lengths))

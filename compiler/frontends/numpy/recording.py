@@ -1,0 +1,129 @@
+"""The trace that is running in this thread, and how it fails."""
+
+import sysconfig
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from types import FrameType
+from typing import NoReturn
+
+from fusetune.compiler.errors import TraceError
+from fusetune.compiler.ir.builder import ProgramBuilder
+
+MOST_OPS = 20_000
+MOST_CALLS = 100_000  # views and repeated ops add no op, yet take time to trace
+
+_LIBRARIES = ("fusetune", "numpy", "scipy")
+
+
+class TraceValueError(TraceError, ValueError):
+    pass
+
+
+class TraceTypeError(TraceError, TypeError):
+    pass
+
+
+class TraceIndexError(TraceError, IndexError):
+    pass
+
+
+class TraceOverflowError(TraceError, OverflowError):
+    pass
+
+
+# What NumPy would reject too is reported under NumPy's type of error.
+_MISTAKES: dict[type[Exception], type[TraceError]] = {
+    ValueError: TraceValueError,
+    TypeError: TraceTypeError,
+    IndexError: TraceIndexError,
+    OverflowError: TraceOverflowError,
+}
+
+
+class EscapeError(TraceError):
+    """A traced value reached code that NumPy's protocols do not cover, such as `np.asarray`."""
+
+
+class Recording:
+    def __init__(self) -> None:
+        self.builder = ProgramBuilder()
+        self.refusal: TraceError | None = None
+        self._calls = 0
+
+    def count_call(self) -> None:
+        self._calls += 1
+        if len(self.builder.nodes) > MOST_OPS or self._calls > MOST_CALLS:
+            refuse(
+                f"a function of more than {MOST_OPS:,} ops or {MOST_CALLS:,} NumPy calls",
+                "Python loops are unrolled: work on whole arrays, or compile one step of the loop",
+            )
+
+
+_ACTIVE: ContextVar[Recording | None] = ContextVar("recording", default=None)
+
+
+def active() -> Recording | None:
+    return _ACTIVE.get()
+
+
+def current() -> Recording:
+    return active() or refuse_stray()
+
+
+def builder() -> ProgramBuilder:
+    return current().builder
+
+
+@contextmanager
+def record() -> Iterator[Recording]:
+    """Start a trace. A refusal ends it even if the function catches the error and carries on."""
+    recording = Recording()
+    token = _ACTIVE.set(recording)
+    try:
+        yield recording
+    except Exception as error:
+        if recording.refusal is None:
+            frames = list(traceback.walk_tb(error.__traceback__))
+            kind = next((ours for base, ours in _MISTAKES.items() if isinstance(error, base)), None)
+            if kind is None or isinstance(error, TraceError) or _is_users(frames[-1][0]):
+                raise
+            raise kind(f"{_place(reversed(frames))}{error}") from error
+    finally:
+        _ACTIVE.reset(token)
+    if recording.refusal:
+        raise recording.refusal
+
+
+def refuse(construct: str, advice: str, kind: type[TraceError] = TraceError) -> NoReturn:
+    error = kind(f"{users_line()}cannot compile {construct}. {advice}.")
+    if recording := active():
+        recording.refusal = error
+    raise error
+
+
+def refuse_stray() -> NoReturn:
+    refuse(
+        "a traced array outside the call and the thread that made it",
+        "Return it from the function, or pass it as an argument, instead of keeping it",
+    )
+
+
+def users_line() -> str:
+    return _place(traceback.walk_stack(None))
+
+
+def is_library(module: str, file: str) -> bool:
+    in_python = Path(file).is_relative_to(sysconfig.get_path("stdlib")) and "-packages" not in file
+    return in_python or module.partition(".")[0] in _LIBRARIES
+
+
+def _is_users(frame: FrameType) -> bool:
+    return not is_library(frame.f_globals.get("__name__", ""), frame.f_code.co_filename)
+
+
+def _place(innermost_first: Iterable[tuple[FrameType, int]]) -> str:
+    places = (f"{f.f_code.co_filename}:{line}: " for f, line in innermost_first if _is_users(f))
+    return next(places, "")

@@ -1,0 +1,1 @@
+"""How to trace each NumPy function, by kind of function."""

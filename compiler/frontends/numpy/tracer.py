@@ -1,0 +1,358 @@
+"""The objects that stand for arrays while a function is traced, and the way from them to a rule."""
+
+from __future__ import annotations
+
+import inspect
+import operator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from enum import Enum, auto
+from typing import Any, NoReturn
+
+import numpy as np
+
+from fusetune.compiler.frontends.numpy.memory import (
+    Step,
+    Storage,
+    constant,
+    is_row_ordered,
+    strides_through,
+)
+from fusetune.compiler.frontends.numpy.recording import (
+    EscapeError,
+    active,
+    builder,
+    current,
+    refuse,
+)
+from fusetune.compiler.frontends.numpy.tables import RULES, Rule
+from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.dtypes import Array
+from fusetune.compiler.ir.index import Expr
+from fusetune.compiler.ir.structured import Shape, Value, loop_name, row_major
+
+ARITHMETIC = (
+    "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul",
+    "and", "or", "xor", "lshift", "rshift",
+)  # fmt: skip
+COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "f": float}
+
+
+class Kind(Enum):
+    ARRAY = auto()
+    SCALAR = auto()  # a NumPy scalar, which cannot be changed
+    PYTHON = auto()  # a Python number, which is also weak in promotion
+
+
+class Traced:
+    """Hands every operator and NumPy call to `call`."""
+
+    known: Array | None = None
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        return call(getattr(np.ufunc, method), (ufunc, *args), kwargs)
+
+    def __array_function__(self, function: Any, _: Any, args: Any, kwargs: Any) -> Any:
+        return call(function, args, kwargs)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if (known := self.known) is None:
+            refuse(
+                "the conversion of a traced value to a plain array",
+                "Leave out np.asarray and np.array, convert with .astype, make arrays that you "
+                "fill with np.zeros_like(x, shape=...), and pass tables in as arguments",
+                EscapeError,
+            )
+        return np.array(known, dtype, copy=copy)
+
+
+class Tracer(Traced):
+    """An array or a scalar: some view of a Storage."""
+
+    def __init__(
+        self,
+        storage: Storage,
+        steps: tuple[Step, ...] = (),
+        kind: Kind = Kind.ARRAY,
+        is_writeable: bool = True,
+    ) -> None:
+        vars(self).update(storage=storage, steps=steps, kind=kind, is_writeable=is_writeable)
+
+    storage: Storage
+    steps: tuple[Step, ...]
+    kind: Kind
+    is_writeable: bool
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """So that `isinstance` takes the branch that it takes without tracing."""
+        if self.kind is Kind.ARRAY:
+            return np.ndarray
+        return PYTHON_TYPES[self.dtype.kind] if self.kind is Kind.PYTHON else self.dtype.type
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.storage.dtype
+
+    @property
+    def dims(self) -> Shape:
+        shape = (self.steps[-1] if self.steps else self.storage).shape
+        return tuple(n if isinstance(n, int) else builder().resolve(n) for n in shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.dims)
+
+    @property
+    def layout(self) -> Shape | None:
+        return (self.steps[-1] if self.steps else self.storage).strides
+
+    @property
+    def value(self) -> Value:
+        known = self.known
+        return self.storage.read(self.steps) if known is None else constant(known)
+
+    @property
+    def known(self) -> Array | None:  # type: ignore[override]
+        """The real array, if it does not depend on the arguments."""
+        contents = self.storage.contents
+        if isinstance(contents, Value) or not all(step.is_static for step in self.steps):
+            return None
+        for step in self.steps:
+            contents = step.read_known(contents)
+        return contents if self.is_writeable else np.broadcast_to(contents, contents.shape)
+
+    def window(self, shape: Shape, indices: Shape, is_writeable: bool = True) -> Tracer:
+        """The view whose element at (d0, d1, …) is `self[indices]`."""
+        if self.kind is not Kind.ARRAY:
+            return fresh(self.value).window(shape, indices, is_writeable)
+        steps, layout = self.steps, self.layout
+        strides = None if layout is None else strides_through(indices, layout, len(shape))
+        if steps and (earlier := steps[-1].indices) is not None:
+            point = {loop_name(axis): index for axis, index in enumerate(indices)}
+            steps, indices = steps[:-1], tuple(ix.substitute(index, point) for index in earlier)
+        steps = (*steps, Step(shape, indices, strides))
+        return Tracer(self.storage, steps, is_writeable=self.is_writeable and is_writeable)
+
+    def assign(self, value: Value) -> None:
+        """Overwrite every element, with a value of this dtype and shape."""
+        if self.kind is not Kind.ARRAY:
+            raise TypeError(f"'{self.__class__.__name__}' object does not support item assignment")
+        if not self.is_writeable:
+            raise ValueError("assignment destination is read-only")
+        self.storage.write(self.steps, value)
+
+    def __getattr__(self, name: str) -> Any:
+        member = getattr(np.ndarray, name, None)
+        if member is None or name.startswith("_") or not hasattr(self.__class__, name):
+            raise AttributeError(f"'{self.__class__.__name__}' object has no attribute '{name}'")
+        if callable(member):
+            return lambda *args, **kwargs: call(member, (self, *args), kwargs)
+        return call(member, (self,))
+
+    def __setattr__(self, name: str, _: Any) -> NoReturn:
+        refuse(f"an assignment to .{name}", "Make a new array instead, as x = x.reshape(...) does")
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[number] for number in range(len(self)))
+
+    def __len__(self) -> int:
+        return operator.index(call(len, (self,)))
+
+    def __copy__(self) -> Any:
+        return self.copy("K") if self.kind is Kind.ARRAY else self
+
+    def __deepcopy__(self, _: Any) -> Any:
+        return self.__copy__()
+
+    def __format__(self, _: str) -> str:
+        return repr(self)
+
+    def __repr__(self) -> str:
+        shape = (self.steps[-1] if self.steps else self.storage).shape
+        return f"<traced {self.dtype}[{','.join(map(str, shape))}]>"
+
+    def __bool__(self) -> bool:
+        if (known := self.known) is None:
+            refuse(
+                "a branch on a value that is known only at run time",
+                "Use np.where for if, np.maximum for max, and & | ~ for and, or, not",
+            )
+        return bool(known)
+
+    def __float__(self) -> float:
+        return float(self._number())
+
+    def __int__(self) -> int:
+        return int(self._number())
+
+    def __index__(self) -> int:
+        return operator.index(self._number())
+
+    def __hash__(self) -> int:
+        return hash(self._number())
+
+    def _number(self) -> Array:
+        if (known := self.known) is None:
+            refuse(
+                "a use of a traced value as a plain number",
+                "Keep it an array: use NumPy's functions for those of math, and .astype for casts",
+                EscapeError,
+            )
+        return known
+
+
+def _forward(function: Any, reflected: bool = False) -> Callable[..., Any]:
+    return lambda *args: call(function, args[::-1] if reflected else args)
+
+
+for _name in (*ARITHMETIC, *COMPARISONS, "neg", "pos", "abs", "invert"):
+    setattr(Traced, f"__{_name}__", _forward(getattr(operator, f"__{_name}__")))
+for _name in ARITHMETIC:
+    setattr(Traced, f"__r{_name}__", _forward(getattr(operator, f"__{_name}__"), reflected=True))
+    setattr(Tracer, f"__i{_name}__", _forward(getattr(operator, f"__i{_name}__")))
+for _name, _function in [
+    ("divmod", divmod),
+    ("round", round),
+    ("getitem", operator.getitem),
+    ("setitem", operator.setitem),
+    ("contains", operator.contains),
+]:
+    setattr(Tracer, f"__{_name}__", _forward(_function))
+Tracer.__rdivmod__ = _forward(divmod, reflected=True)  # type: ignore[attr-defined]
+
+
+def fresh(value: Value, kind: Kind = Kind.ARRAY, is_row_major: bool = False) -> Tracer:
+    """An array that shares memory with no other."""
+    strides = row_major(value.shape) if is_row_major or len(value.shape) < 2 else None
+    return Tracer(Storage(value, strides), kind=kind)
+
+
+def settled(result: Tracer, operands: Iterable[Any]) -> Tracer:
+    """`result` as NumPy gives what it computes from `operands`."""
+    value = result.value
+    if not value.shape:
+        return fresh(value, Kind.SCALAR)
+    return fresh(value, is_row_major=len(value.shape) < 2 or are_row_ordered(operands))
+
+
+def are_row_ordered(operands: Iterable[Any]) -> bool:
+    return all(
+        is_row_ordered(each.dims, each.layout)
+        if isinstance(each, Tracer)
+        else is_row_ordered(each.shape, each.strides)
+        for each in leaves(operands)
+        if isinstance(each, Tracer | np.ndarray)
+    )
+
+
+def leaves(nest: Iterable[Any]) -> Iterator[Any]:
+    for item in nest:
+        if type(item) in (tuple, list):
+            yield from leaves(item)
+        elif type(item) is slice:
+            yield from (item.start, item.stop, item.step)
+        else:
+            yield item
+
+
+def is_known(*nest: Any) -> bool:
+    return not any(
+        isinstance(each, Expr) or (isinstance(each, Traced) and each.known is None)
+        for each in leaves(nest)
+    )
+
+
+def call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any] = {}) -> Any:
+    """Do what `function` does: by its rule, or for real if nothing depends on the arguments."""
+    rule = RULES.get(function)
+    if is_known(*args, *kwargs.values()):
+        result = _evaluate(function, args, kwargs, leave_views=rule is not None)
+        if result is not _A_VIEW:
+            return result
+    if rule is None:
+        refuse(
+            f"{name_of(function)} on traced values",
+            _ADVICE.get(function.__name__, "Write it with the functions that docs/numpy.md lists"),
+        )
+    current().count_call()
+    if not rule.computes:
+        return _apply(function, rule, args, kwargs)
+    options = dict(kwargs)
+    out = options.pop("out", None)
+    result = settled(_apply(function, rule, args, options), [*args, *options.values()])
+    if out is None:
+        return result
+    out = out[0] if type(out) is tuple else out
+    if out.dtype != result.dtype or out.ndim != result.ndim:
+        refuse(
+            f"{name_of(function)} with an out= of another dtype or rank than its result",
+            "Assign the result: out[...] = result",
+        )
+    call(operator.setitem, (out, ..., result))
+    return out
+
+
+def name_of(function: Any) -> str:
+    if owner := getattr(function, "__objclass__", None):
+        return f"{owner.__name__}.{function.__name__}"
+    module = getattr(function, "__module__", None) or ""
+    return f"{module.replace('numpy', 'np')}.{function.__name__}".removeprefix("builtins.")
+
+
+_BY_MASK = "Its shape depends on values: keep the shape, and mask with np.where or where="
+_ADVICE = dict.fromkeys(
+    ("nonzero", "flatnonzero", "argwhere", "unique", "compress", "extract", "trim_zeros"), _BY_MASK
+)
+_A_VIEW = object()
+
+
+def _apply(function: Any, rule: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    try:
+        return rule.trace(*args, **kwargs)
+    except TypeError:
+        signature = inspect.signature(rule.trace)
+        try:
+            signature.bind(*args, **kwargs)
+        except TypeError as mismatch:
+            refuse(
+                f"this call of {name_of(function)}: {mismatch}",
+                f"It takes only {', '.join(signature.parameters)}",
+            )
+        raise
+
+
+def _evaluate(
+    function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], leave_views: bool
+) -> Any:
+    """Run NumPy itself. A new array comes back as a Tracer, so that it can take traced values."""
+    given: list[tuple[Array, Any]] = []
+
+    def plain(item: Any) -> Any:
+        if type(item) in (tuple, list):
+            return type(item)(map(plain, item))
+        if isinstance(item, np.ndarray):
+            given.append((item.known if isinstance(item, Tracer) else item, item))  # type: ignore[arg-type]
+            return given[-1][0]
+        return item
+
+    run = function if callable(function) else function.__get__
+    result = run(*plain(list(args)), **{name: plain(item) for name, item in kwargs.items()})
+    is_sequence = type(result) in (tuple, list)
+    results = list(result) if is_sequence else [result]
+    for number, each in enumerate(results):
+        if type(each) is not np.ndarray:
+            continue
+        if same := [source for array, source in given if array is each]:
+            results[number] = same[0]
+        elif owners := [source for array, source in given if np.may_share_memory(array, each)]:
+            if leave_views and isinstance(owners[0], Tracer) and not owners[0].storage.is_captured:
+                return _A_VIEW
+            results[number] = captured(each) if active() else each
+        elif active():
+            results[number] = Tracer(Storage(each if each.base is None else each.copy("K")))
+    return type(result)(results) if is_sequence else results[0]
+
+
+def captured(array: Array) -> Tracer:
+    return Tracer(Storage(array, is_captured=True))

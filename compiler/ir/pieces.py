@@ -1,0 +1,101 @@
+"""Tensors that are put together from pieces.
+
+Each is one all-parallel op that reads every piece through a clamped map and then chooses. A choice
+depends on one loop at a time, so a loop can be split where it changes, and the clamps fall away.
+"""
+
+import operator
+from collections.abc import Sequence
+from functools import reduce
+from itertools import accumulate
+
+from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.builder import ProgramBuilder
+from fusetune.compiler.ir.index import Index
+from fusetune.compiler.ir.ranges import Span, is_nonnegative
+from fusetune.compiler.ir.scalar import BodyBuilder, Scalar, select
+from fusetune.compiler.ir.structured import Operand, Shape, Value, identity_map, loop, loop_name
+
+
+def concatenate(builder: ProgramBuilder, values: Sequence[Value], axis: int) -> Value:
+    """The values, which agree in dtype and in every other dimension, one after another."""
+    pieces = [value for value in values if value.shape[axis] != 0] or [values[0]]
+    if len(pieces) == 1:
+        return pieces[0]
+    *starts, length = accumulate((piece.shape[axis] for piece in pieces), operator.add, initial=0)
+    shape = _with(pieces[0].shape, axis, length)
+    identity = identity_map(len(shape))
+    inputs = [
+        Operand(piece, _with(identity, axis, _clamp(loop(axis) - start, piece.shape[axis])))
+        for piece, start in zip(pieces, starts, strict=True)
+    ]
+
+    def choose(body: BodyBuilder, chosen: Scalar, *later: Scalar) -> Scalar:
+        for element, start in zip(later, starts[1:], strict=True):
+            chosen = select(body.nonnegative(loop(axis) - start), element, chosen)
+        return chosen
+
+    return builder.generic(shape, inputs, [(identity, None)], choose)[0]
+
+
+def pad(
+    builder: ProgramBuilder, value: Value, low: Shape, high: Shape, fill: Value | float
+) -> Value:
+    """`value` with a border of `fill`, which is a number or a tensor of rank 0."""
+    shape = tuple(map(ix.total, zip(low, value.shape, high, strict=True)))
+    return _overlay(builder, shape, fill, value, low, (1,) * len(shape))
+
+
+def insert(
+    builder: ProgramBuilder, destination: Value, source: Value, starts: Shape, steps: Shape
+) -> Value:
+    """`destination`, with `source[i]` in place of its element at `starts + steps * i`.
+
+    The two have one rank. A step may be negative if it is a number.
+    """
+    return _overlay(builder, destination.shape, destination, source, starts, steps)
+
+
+def _overlay(
+    builder: ProgramBuilder,
+    shape: Shape,
+    ground: Value | float,
+    piece: Value,
+    starts: Shape,
+    steps: Shape,
+) -> Value:
+    indices: list[Index] = []
+    conditions: list[Index] = []
+    for axis, (start, step, size) in enumerate(zip(starts, steps, piece.shape, strict=True)):
+        distance = loop(axis) - start
+        if isinstance(step, int) and step < 0:
+            distance, step = -distance, -step
+        indices.append(_clamp(distance // step, size))
+        conditions += [distance, (size - 1) * step - distance]
+        if size != 1:
+            conditions.append(-(distance % step))
+    ranges = {loop_name(axis): Span(0, size) for axis, size in enumerate(shape)}
+    conditions = [each for each in conditions if not is_nonnegative(builder.resolve(each), ranges)]
+    identity = identity_map(len(shape))
+    inputs = [] if 0 in piece.shape else [Operand(piece, tuple(indices))]
+    if isinstance(ground, Value):
+        inputs.append(Operand(builder.broadcast(ground, shape), identity))
+
+    def choose(body: BodyBuilder, *elements: Scalar) -> Scalar:
+        outside = elements[-1] if isinstance(ground, Value) else body.constant(ground, piece.dtype)
+        if 0 in piece.shape:
+            return outside
+        if not conditions:
+            return elements[0]
+        inside = reduce(operator.and_, map(body.nonnegative, conditions))
+        return select(inside, elements[0], outside)
+
+    return builder.generic(shape, inputs, [(identity, None)], choose)[0]
+
+
+def _clamp(index: Index, size: Index) -> Index:
+    return 0 if size == 1 else ix.maximum(ix.minimum(index, size - 1), 0)
+
+
+def _with(entries: Shape, axis: int, entry: Index) -> Shape:
+    return (*entries[:axis], entry, *entries[axis + 1 :])
