@@ -1,8 +1,86 @@
 """Elementary functions, written in the scalar IR so that they inline and vectorise with any op."""
 
-from fusetune.compiler.ir.scalar import Body
+from collections.abc import Callable, Mapping
+from functools import lru_cache, partial
+from typing import TypeAlias
+
+from fusetune.compiler.backend.math import (
+    exact,
+    exponential,
+    integers,
+    logarithm,
+    powers,
+    trigonometry,
+)
+from fusetune.compiler.ir.dtypes import DType
+from fusetune.compiler.ir.scalar import Body, BodyBuilder, Instruction, Scalar, apply
+
+Rule: TypeAlias = Callable[..., Scalar]
+
+_FLOAT_PRIMITIVES = (
+    "add", "subtract", "multiply", "divide", "negative", "absolute", "sqrt", "fma",
+    "floor", "ceil", "trunc", "rint", "copysign",
+    "less", "less_equal", "greater", "greater_equal", "equal", "not_equal",
+)  # fmt: skip
+
+
+def _widened(op: str, *args: Scalar) -> Scalar:
+    """float16 is only stored: each instruction computes in a wider type and rounds back."""
+    wide = DType.F64 if op == "fma" else DType.F32  # in float32, fma would round twice
+    values = (
+        arg.cast(wide) if arg.constant is None else arg.builder.constant(arg.constant, wide)
+        for arg in args
+    )
+    result = apply(op, *values)
+    return result.cast(DType.F16) if result.dtype == wide else result
+
+
+_FLOAT_RULES: dict[str, Rule] = {
+    **exact.RULES,
+    **exponential.RULES,
+    **logarithm.RULES,
+    **powers.RULES,
+    **trigonometry.RULES,
+}
+_HALF_RULES = {op: partial(_widened, op) for op in (*_FLOAT_PRIMITIVES, *_FLOAT_RULES)}
+
+# By the dtype of an instruction's first argument.
+_RULES: dict[DType, Mapping[str, Rule]] = {
+    **{dtype: integers.RULES for dtype in DType if dtype.is_integer},
+    DType.BOOL: integers.BOOL_RULES,
+    DType.F16: {**_HALF_RULES, **exact.FORMAT_RULES},
+    DType.F32: _FLOAT_RULES,
+    DType.F64: _FLOAT_RULES,
+}
+
+# The instructions that `expand` rewrites, for some dtype.
+EXPANDED_OPS = frozenset(op for rules in _RULES.values() for op in rules)
 
 
 def expand(body: Body) -> Body:
-    """The same body, in primitives alone."""
-    return body
+    """The same body, in primitives alone. `docs/numerics.md` lists them."""
+    builder = BodyBuilder()
+    return builder.finish(builder.inline(body, _rewrite))
+
+
+def _rewrite(instruction: Instruction, args: list[Scalar]) -> Scalar | None:
+    if not args or instruction.op not in _RULES[args[0].dtype]:
+        return None
+    # A rule sees which of its arguments are constants, and nothing else about them.
+    leaves = tuple(
+        arg.instruction
+        if arg.instruction.op == "constant"
+        else Instruction("input", arg.dtype, (), n)
+        for n, arg in enumerate(args)
+    )
+    return args[0].builder.inline(
+        _expansion(instruction.op, leaves),
+        lambda each, _: args[each.attribute] if each.op == "input" else None,
+    )[0]
+
+
+@lru_cache(maxsize=1024)
+def _expansion(op: str, leaves: tuple[Instruction, ...]) -> Body:
+    builder = BodyBuilder()
+    args = [builder.emit(leaf.op, leaf.dtype, attribute=leaf.attribute) for leaf in leaves]
+    return expand(builder.finish([_RULES[leaves[0].dtype][op](*args)]))

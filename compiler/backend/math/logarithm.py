@@ -1,0 +1,159 @@
+"""Logarithms and inverse hyperbolic functions. All write x = m 2^e, with m near 1."""
+
+import math
+from fractions import Fraction
+
+from fusetune.compiler.backend.math import coefficients
+from fusetune.compiler.backend.math.exponential import precise_exp
+from fusetune.compiler.backend.math.floats import (
+    LN2,
+    at_least,
+    at_most,
+    bits,
+    copysign,
+    fma,
+    format_of,
+    pieces,
+    polynomial,
+    split_exponent,
+    sqrt,
+)
+from fusetune.compiler.ir.scalar import Scalar, select
+
+SQRT_HALF = math.sqrt(0.5)
+LOG10_2 = Fraction("0.30102999566398119521373889472449302676818988146211")
+
+
+def _near_one(f: Scalar, terms: tuple[float, ...]) -> Scalar:
+    """log(1 + f) = 2 artanh(s) for s = f / (2 + f). As 2s = f - sf, little rests on s."""
+    s = f / (f + 2)
+    z = s * s
+    return fma(s, fma(z, polynomial(z, terms), -f), f)
+
+
+def _with_special_values(exponent: Scalar, x: Scalar) -> Scalar:
+    """The exponent, or log x where that is not finite."""
+    exponent = at_least(exponent, x - format_of(x.dtype).largest)  # only infinity gets through
+    return select(x > 0, exponent, select(x.equals(0), x.like(-math.inf), math.nan))
+
+
+def _parts(x: Scalar, terms: tuple[float, ...]) -> tuple[Scalar, Scalar]:
+    m, exponent = split_exponent(x, SQRT_HALF)
+    return _with_special_values(exponent, x), _near_one(m - 1, terms)
+
+
+def log(x: Scalar) -> Scalar:
+    exponent, log_m = _parts(x, coefficients.LOG[x.dtype])
+    return fma(exponent, math.log(2), log_m)
+
+
+def log2(x: Scalar) -> Scalar:
+    exponent, log_m = _parts(x, coefficients.LOG_PRECISE[x.dtype])
+    return fma(log_m, 1 / math.log(2), exponent)
+
+
+def log10(x: Scalar) -> Scalar:
+    """Precise enough that powers of ten give whole numbers."""
+    m, exponent = split_exponent(x, SQRT_HALF)
+    high, low = pieces(LOG10_2, x.dtype)
+    log_m = _near_one(m - 1, coefficients.LOG_PRECISE[x.dtype])
+    small = fma(log_m, math.log10(math.e), exponent * low)
+    return fma(_with_special_values(exponent, x), high, small)
+
+
+def log1p(x: Scalar) -> Scalar:
+    dtype, total = x.dtype, x + 1
+    m, exponent = split_exponent(total, SQRT_HALF, subnormals=False)
+    shrink = at_least((bits(m) - bits(total) + dtype.to_bits(1)).bitcast(dtype), 0)  # 2^-e
+    lost = x - (total - 1)
+    f = at_most(x.like(1), fma(lost, shrink, m - 1))  # finite, even if x is not
+    log_m = _near_one(at_least(f, -0.5), coefficients.LOG_PRECISE[dtype])
+    return copysign(fma(_with_special_values(exponent, total), math.log(2), log_m), x)
+
+
+def extended_log(x: Scalar) -> tuple[Scalar, Scalar]:
+    """log x as a sum of two floats, with about ten bits more than one holds.
+
+    Where log x is not finite, the first is log x.
+    """
+    dtype = x.dtype
+    m, exponent = split_exponent(x, SQRT_HALF)
+    f, inverse = m - 1, 1 / (m + 1)
+    s = f * inverse
+    s_low = fma(-s, f, fma(s, -2, f)) * inverse
+    # log m = 2s + s³ (2/3 + z P(z)), with the rounding errors of the first two terms kept.
+    z = s * s
+    cube = z * s
+    cube_low = fma(fma(s, s, -z), s, fma(z, s, -cube))
+    weight, weight_low = pieces(Fraction(2, 3), dtype)
+    tail = fma(z, polynomial(z, coefficients.LOG_TAIL[dtype]), weight_low)
+    log_m, low = _add_product(s + s, cube, weight)
+    derivative = fma(z, fma(z, 2, 2), 2)
+    low = fma(cube, tail, fma(cube_low, weight, fma(s_low, derivative, low)))
+    ln2, ln2_low = pieces(LN2, dtype)
+    whole = exponent * ln2
+    low = low + fma(exponent, ln2_low, fma(exponent, ln2, -whole))
+    high, lost = _ordered_sum(whole, log_m)
+    high, low = _ordered_sum(high, low + lost)
+    return _with_special_values(high, x), low
+
+
+def _ordered_sum(larger: Scalar, smaller: Scalar) -> tuple[Scalar, Scalar]:
+    """The rounded sum, and what the rounding lost."""
+    total = larger + smaller
+    return total, smaller - (total - larger)
+
+
+def _add_product(larger: Scalar, a: Scalar, b: float) -> tuple[Scalar, Scalar]:
+    total = fma(a, b, larger)
+    return total, fma(a, b, larger - total)
+
+
+def _log_of_sum(a: Scalar, b: Scalar, log_base: Fraction) -> Scalar:
+    larger, smaller = select(a > b, a, b), select(a > b, b, a)
+    gap = smaller - larger
+    part = gap - smaller
+    lost = (smaller - (gap - part)) - (larger + part)
+    if log_base != 1:
+        high, low = pieces(log_base, a.dtype)
+        gap, lost = gap * high, fma(lost, high, fma(gap, low, fma(gap, high, -(gap * high))))
+    ratio = select(a.equals(b), 1, precise_exp(gap, lost))  # equal infinities have no gap
+    return fma(log1p(ratio), float(1 / log_base), larger)
+
+
+def _is_huge(x: Scalar) -> Scalar:
+    """Whether x + 1 is as good as x, so that arsinh x and arcosh x are log x + log 2."""
+    return x > 2.0 ** format_of(x.dtype).fraction_bits
+
+
+def _log1p_unless_huge(x: Scalar, argument: Scalar) -> Scalar:
+    huge = _is_huge(x)
+    return log1p(select(huge, x, argument)) + select(huge, x.like(math.log(2)), 0)
+
+
+def arcsinh(x: Scalar) -> Scalar:
+    a = abs(x)
+    return copysign(_log1p_unless_huge(a, fma(a, a / (1 + sqrt(fma(a, a, 1))), a)), x)
+
+
+def arccosh(x: Scalar) -> Scalar:
+    excess = at_least(x, 0) - 1  # for x < 1, the root is then NaN
+    return _log1p_unless_huge(x, excess + sqrt(fma(excess, excess, excess + excess)))
+
+
+def arctanh(x: Scalar) -> Scalar:
+    a = abs(x)
+    return copysign(0.5 * log1p((a + a) / (1 - a)), x)
+
+
+RULES = {
+    "log": log,
+    "log2": log2,
+    "log10": log10,
+    "log1p": log1p,
+    "logaddexp": lambda a, b: _log_of_sum(a, b, Fraction(1)),
+    "logaddexp2": lambda a, b: _log_of_sum(a, b, LN2),
+    "arcsinh": arcsinh,
+    "arccosh": arccosh,
+    "arctanh": arctanh,
+}
