@@ -13,6 +13,9 @@ from scipy.optimize import linprog
 
 mp.mp.dps = 70
 GRID_POINTS = 300
+LOG_RANGE = (0, 0.02944)  # of s², for s = (m - 1) / (m + 1) and m within a factor √2 of 1
+EXP_RANGE = (-0.3466, 0.3466)
+
 Function = Callable[[mp.mpf], mp.mpf]
 
 
@@ -21,10 +24,10 @@ class Fit(NamedTuple):
 
     formula: str
     function: Function
-    offset: Function
-    factor: Function
     interval: tuple[float, float]
-    terms: dict[str, int]  # for each dtype that uses the fit
+    terms: int
+    offset: Function = lambda _: 1
+    factor: Function = lambda v: v
     # The error in `function` that counts as a relative error of 1. By default, its value.
     unit: Function | None = None
 
@@ -34,80 +37,78 @@ def of_root(function: Function) -> Function:
     return lambda z: function(mp.sqrt(z)) / mp.sqrt(z)
 
 
-def one(_: mp.mpf) -> mp.mpf:
-    return mp.mpf(1)
-
-
-def zero(_: mp.mpf) -> mp.mpf:
-    return mp.mpf(0)
-
-
-def same(v: mp.mpf) -> mp.mpf:
-    return v
-
-
 def binade(v: mp.mpf) -> mp.mpf:
     """The power of two above `v`. An error relative to it is proportional to the error in ULP."""
     return mp.ldexp(1, mp.frexp(v)[1])
 
 
-def sine_unit(z: mp.mpf) -> mp.mpf:
-    """Strict around the peak, so that sines reach 1 and do not pass it."""
-    x = mp.sqrt(z)
-    return binade(mp.sin(x)) / x / (1 + 30 * mp.exp(-((50 * mp.cos(x)) ** 2)))
+def near_peak(x: mp.mpf) -> mp.mpf:
+    return mp.exp(-((50 * mp.cos(x)) ** 2))
 
 
-HALF_LN2 = 0.3466
-LOG_RANGE = (0, 0.02944)  # of s², for s = (m - 1) / (m + 1) and m within a factor √2 of 1
-twice_arctanh = of_root(lambda s: 2 * mp.atanh(s))
+def flattened_erfc(v: mp.mpf) -> mp.mpf:
+    a = 3 * (0.5 + v) / (0.5 - v)
+    return mp.erfc(a) * mp.exp(a * a) * (1 + 2 * a)
 
-# fmt: off
-FITS = {
-    "EXP": Fit(
-        "exp(r) = 1 + r P(r)", mp.exp, one, same, (-HALF_LN2, HALF_LN2), {"f32": 5, "f64": 10},
-        lambda r: binade(mp.exp(r)),
-    ),
-    "EXP2": Fit(
-        "2^r = 1 + r P(r)", lambda r: 2**r, one, same, (-0.5, 0.5), {"f32": 5, "f64": 10},
-        lambda r: binade(2**r),
-    ),
-    "EXPM1": Fit(
-        "exp(r) - 1 = r + r² P(r)", mp.expm1, same, lambda r: r * r, (-HALF_LN2, HALF_LN2),
-        {"f32": 5, "f64": 11},
-    ),
-    "COTH": Fit(
-        "r coth(r) = 1 + z P(z)", lambda z: 1 / of_root(mp.tanh)(z), one, same,
-        (0, HALF_LN2**2 / 4), {"f32": 2, "f64": 5},
-    ),
-    "LOG": Fit(
-        "2 artanh(s) / s = 2 + z P(z)", twice_arctanh, lambda _: 2, same, LOG_RANGE,
-        {"f32": 2, "f64": 6},
-    ),
-    "LOG_PRECISE": Fit(
-        "2 artanh(s) / s = 2 + z P(z)", twice_arctanh, lambda _: 2, same, LOG_RANGE,
-        {"f32": 3, "f64": 7},
-    ),
-    "LOG_TAIL": Fit(
-        "2 artanh(s) / s = 2 + 2z/3 + z² P(z)", twice_arctanh, lambda z: 2 + 2 * z / 3,
-        lambda z: z * z, LOG_RANGE, {"f32": 3, "f64": 7},
-    ),
-    "CBRT": Fit("cbrt(m) = P(m)", mp.cbrt, zero, one, (0.707, 1.415), {"f32": 5, "f64": 9}),
-    "SIN": Fit(
-        "sin(r) / r = 1 + z P(z)", of_root(mp.sin), one, same, (0, 1.571**2),
-        {"f32": 4, "f64": 7}, sine_unit,
-    ),
-    "COT": Fit(
-        "r cot(r) = 1 + z P(z)", lambda z: 1 / of_root(mp.tan)(z), one, same, (0, 0.79**2),
-        {"f32": 4, "f64": 9},
-    ),
-    "ARCSIN": Fit(
-        "arcsin(s) / s = 1 + z P(z)", of_root(mp.asin), one, same, (0, 0.25), {"f32": 5, "f64": 12}
-    ),
-    "ARCTAN": Fit(
-        "arctan(t) / t = 1 + z P(z)", of_root(mp.atan), one, same, (0, 1), {"f32": 8, "f64": 20}
-    ),
-}
-# fmt: on
+
+def fits(dtype: str) -> dict[str, Fit]:
+    def pick(single, double):
+        return single if dtype == "f32" else double
+
+    twice_arctanh = of_root(lambda s: 2 * mp.atanh(s))
+    log = Fit("2 artanh(s) / s = 2 + z P(z)", twice_arctanh, LOG_RANGE, pick(2, 6), lambda _: 2)
+    # The peak is pinned just below 1, so that with rounding errors sines reach 1 and never pass it.
+    # Only some depths do both: tests/math checks the outcome.
+    dip = pick(0.1 * 2**-24, 0.24 * 2**-53)
+    erf_end = pick(4, 6)
+    # fmt: off
+    return {
+        "EXP": Fit(
+            "exp(r) = 1 + r P(r)", mp.exp, EXP_RANGE, pick(5, 10), unit=lambda r: binade(mp.exp(r))
+        ),
+        "EXP2": Fit(
+            "2^r = 1 + r P(r)", lambda r: 2**r, (-0.5, 0.5), pick(5, 10),
+            unit=lambda r: binade(2**r),
+        ),
+        "EXPM1": Fit(
+            "exp(r) - 1 = r + r² P(r)", mp.expm1, EXP_RANGE, pick(5, 11),
+            offset=lambda r: r, factor=lambda r: r * r,
+        ),
+        "COTH": Fit(
+            "r coth(r) = 1 + z P(z)", lambda z: 1 / of_root(mp.tanh)(z), (0, 0.03004), pick(2, 5)
+        ),
+        "LOG": log,
+        "LOG_PRECISE": log._replace(terms=pick(3, 7)),
+        "LOG_TAIL": Fit(
+            "2 artanh(s) / s = 2 + 2z/3 + z² P(z)", twice_arctanh, LOG_RANGE, pick(3, 7),
+            offset=lambda z: 2 + 2 * z / 3, factor=lambda z: z * z,
+        ),
+        "CBRT": Fit(
+            "cbrt(m) = P(m)", mp.cbrt, (0.707, 1.415), pick(5, 9),
+            offset=lambda _: 0, factor=lambda _: 1,
+        ),
+        "SIN": Fit(
+            "sin(r) / r = 1 + z P(z)", of_root(lambda r: mp.sin(r) - dip * near_peak(r)),
+            (0, 1.571**2), pick(4, 7),
+            unit=of_root(lambda r: binade(mp.sin(r)) / (1 + 30 * near_peak(r))),
+        ),
+        "COT": Fit(
+            "r cot(r) = 1 + z P(z)", lambda z: 1 / of_root(mp.tan)(z), (0, 0.79**2), pick(4, 9)
+        ),
+        "ARCSIN": Fit("arcsin(s) / s = 1 + z P(z)", of_root(mp.asin), (0, 0.25), pick(5, 12)),
+        "ARCTAN": Fit("arctan(t) / t = 1 + z P(z)", of_root(mp.atan), (0, 1), pick(8, 20)),
+        "ERF": Fit(
+            "2 - 2 erfc(a)^(1/8) = a P(a)", lambda a: 2 - 2 * mp.root(mp.erfc(a), 8),
+            (0, erf_end), pick(8, 25), offset=lambda _: 0,
+            # The slope alone would allow errors in the tail that are too large to act linearly.
+            unit=lambda a: mp.erf(a) / (4 * (mp.erfc(a) + 1000 * mp.erfc(erf_end)) ** (7 / 8)),
+        ),
+        "ERFC": Fit(
+            "erfc(a) exp(a²) (1 + 2a) = 1 + u P(u - 1/2), for u = a / (a + 3)", flattened_erfc,
+            (-0.5, pick(0.271, 0.401)), pick(10, 22), factor=lambda v: v + 0.5,
+        ),
+    }
+    # fmt: on
 
 
 def minimax(nodes: np.ndarray, targets: np.ndarray, weights: np.ndarray, terms: int) -> np.ndarray:
@@ -142,7 +143,7 @@ def solve(fit: Fit, dtype: str) -> tuple[list[float], float]:
     weights = np.array([fit.factor(v) / (fit.unit or fit.function)(v) for v in grid])
     rounded = {"f32": np.float32, "f64": np.float64}[dtype]
     coefficients: list[float] = []
-    for terms in range(fit.terms[dtype], 0, -1):
+    for terms in range(fit.terms, 0, -1):
         at_zero = chebval((low + high) / (low - high), minimax(nodes, targets, weights, terms))
         coefficients.append(float(rounded(float(at_zero))))
         targets, weights = (targets - coefficients[-1]) / grid, weights * grid
@@ -153,10 +154,10 @@ def main() -> None:
     print('"""Minimax polynomials, lowest power first. z is the square of the argument.\n')
     print('Written by benchmarks/fit_polynomials.py.\n"""\n')
     print("from fusetune.compiler.ir.dtypes import DType\n\n# fmt: off")
-    for name, fit in FITS.items():
+    for name, fit in fits("f64").items():
         print(f"\n# {fit.formula}\n{name} = {{")
-        for dtype in fit.terms:
-            coefficients, error = solve(fit, dtype)
+        for dtype in ("f32", "f64"):
+            coefficients, error = solve(fits(dtype)[name], dtype)
             texts = [f"{c:.9g}," if dtype == "f32" else f"{c!r}," for c in coefficients]
             width = 5 if dtype == "f32" else 3
             print(f"    DType.{dtype.upper()}: (  # error {error:.1e}")

@@ -1,8 +1,6 @@
 """Elementary functions, written in the scalar IR so that they inline and vectorise with any op."""
 
-from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
-from typing import TypeAlias
 
 from fusetune.compiler.backend.math import (
     exact,
@@ -10,12 +8,12 @@ from fusetune.compiler.backend.math import (
     integers,
     logarithm,
     powers,
+    special,
     trigonometry,
 )
+from fusetune.compiler.backend.math.floats import Rules
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.scalar import Body, BodyBuilder, Instruction, Scalar, apply
-
-Rule: TypeAlias = Callable[..., Scalar]
 
 _FLOAT_PRIMITIVES = (
     "add", "subtract", "multiply", "divide", "negative", "absolute", "sqrt", "fma",
@@ -35,17 +33,18 @@ def _widened(op: str, *args: Scalar) -> Scalar:
     return result.cast(DType.F16) if result.dtype == wide else result
 
 
-_FLOAT_RULES: dict[str, Rule] = {
+_FLOAT_RULES: Rules = {
     **exact.RULES,
     **exponential.RULES,
     **logarithm.RULES,
     **powers.RULES,
+    **special.RULES,
     **trigonometry.RULES,
 }
 _HALF_RULES = {op: partial(_widened, op) for op in (*_FLOAT_PRIMITIVES, *_FLOAT_RULES)}
 
 # By the dtype of an instruction's first argument.
-_RULES: dict[DType, Mapping[str, Rule]] = {
+_RULES: dict[DType, Rules] = {
     **{dtype: integers.RULES for dtype in DType if dtype.is_integer},
     DType.BOOL: integers.BOOL_RULES,
     DType.F16: {**_HALF_RULES, **exact.FORMAT_RULES},
@@ -66,6 +65,8 @@ def expand(body: Body) -> Body:
 def _rewrite(instruction: Instruction, args: list[Scalar]) -> Scalar | None:
     if not args or instruction.op not in _RULES[args[0].dtype]:
         return None
+    if instruction.op == "bitwise_count" and instruction.dtype == args[0].dtype:
+        return None  # the primitive keeps its argument's dtype, where NumPy gives u8
     # A rule sees which of its arguments are constants, and nothing else about them.
     leaves = tuple(
         arg.instruction

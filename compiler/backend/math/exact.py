@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from fusetune.compiler.backend.math.floats import (
+    Rules,
     at_least,
     at_most,
     bits,
@@ -15,6 +16,7 @@ from fusetune.compiler.backend.math.floats import (
     or_libm,
     power_of_two,
     split_exponent,
+    unchanged,
 )
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.scalar import Scalar, apply, select
@@ -136,9 +138,9 @@ def spacing(x: Scalar) -> Scalar:
 
 
 # These depend on the format, so float16 cannot borrow them from float32.
-FORMAT_RULES = {"nextafter": nextafter, "spacing": spacing}
+FORMAT_RULES: Rules = {"nextafter": nextafter, "spacing": spacing}
 
-RULES = {
+RULES: Rules = {
     "maximum": partial(_extreme, at_least),
     "minimum": partial(_extreme, at_most),
     "fmax": partial(_extreme_number, at_least),
@@ -155,8 +157,8 @@ RULES = {
     "sign": sign,
     "heaviside": heaviside,
     "fabs": abs,
-    "positive": lambda x: x,
-    "conjugate": lambda x: x,
+    "positive": unchanged,
+    "conjugate": unchanged,
     "square": lambda x: x * x,
     "reciprocal": lambda x: 1 / x,
     "frexp_mantissa": frexp_mantissa,

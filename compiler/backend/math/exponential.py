@@ -5,6 +5,7 @@ import math
 from fusetune.compiler.backend.math import coefficients
 from fusetune.compiler.backend.math.floats import (
     LN2,
+    Rules,
     at_least,
     at_most,
     bits,
@@ -154,7 +155,7 @@ def tanh(x: Scalar) -> Scalar:
     return with_sign_of(x, numerator / (numerator + (c - r)))
 
 
-RULES = {
+RULES: Rules = {
     "exp": exp,
     "exp2": exp2,
     "expm1": expm1,

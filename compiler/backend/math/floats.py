@@ -1,14 +1,17 @@
 """What the rules for floats are built from: formats, bit tricks and polynomials."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.scalar import Scalar, ScalarLike, apply, select
+
+# For each instruction, what builds its value from its arguments.
+Rules: TypeAlias = Mapping[str, Callable[..., Scalar]]
 
 LN2 = Fraction("0.69314718055994530941723212145817656807550013436025525412068")
 PI = Fraction("3.14159265358979323846264338327950288419716939937510582097494")
@@ -37,6 +40,10 @@ def pieces(number: Fraction, dtype: DType, count: int = 2) -> list[float]:
     """Floats of `dtype` whose sum is `number`, to `count` times the precision of one."""
     first = float(dtype.numpy.type(float(number)))
     return [first, *pieces(number - Fraction(first), dtype, count - 1)] if count > 1 else [first]
+
+
+def unchanged(x: Scalar) -> Scalar:
+    return x
 
 
 def bits(x: Scalar) -> Scalar:

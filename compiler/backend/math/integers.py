@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from fusetune.compiler.backend.math.floats import Rules, unchanged
 from fusetune.compiler.backend.math.powers import repeated
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.scalar import Scalar, apply, select
@@ -102,8 +103,7 @@ def _magnitude(x: Scalar) -> Scalar:
 
 def _trailing_zeros(x: Scalar) -> Scalar:
     """For x = 0 it gives 0, which is a valid count for a shift."""
-    count = x.builder.emit("bitwise_count", DType.U8, ~x & (x - 1))
-    return count.cast(x.dtype) & (x.dtype.bits - 1)
+    return apply("bitwise_count", ~x & (x - 1)) & (x.dtype.bits - 1)
 
 
 def _odd_part(x: Scalar) -> Scalar:
@@ -139,8 +139,8 @@ def _always(answer: bool, x: Scalar) -> Scalar:
     return x.builder.constant(answer, DType.BOOL)
 
 
-_WHOLE_NUMBER_RULES = {
-    **dict.fromkeys(["positive", "conjugate", "floor", "ceil", "trunc", "rint"], lambda x: x),
+_WHOLE_NUMBER_RULES: Rules = {
+    **dict.fromkeys(["positive", "conjugate", "floor", "ceil", "trunc"], unchanged),
     **dict.fromkeys(["isnan", "isinf"], partial(_always, False)),
     "isfinite": partial(_always, True),
     "square": lambda x: x * x,
@@ -148,7 +148,7 @@ _WHOLE_NUMBER_RULES = {
     **dict.fromkeys(["fmin", "minimum_signed_zero"], partial(apply, "minimum")),
 }
 
-RULES = {
+RULES: Rules = {
     **_WHOLE_NUMBER_RULES,
     "left_shift": partial(_shift, "shift_left"),
     "right_shift": partial(_shift, "shift_right"),
@@ -160,12 +160,13 @@ RULES = {
     "gcd": gcd,
     "lcm": lcm,
     "sign": sign,
+    "bitwise_count": lambda x: apply("bitwise_count", _magnitude(x)).cast(DType.U8),
     "reciprocal": reciprocal,
 }
 
-BOOL_RULES = {
+BOOL_RULES: Rules = {
     **_WHOLE_NUMBER_RULES,
-    **dict.fromkeys(["add", "maximum"], Scalar.__or__),
-    **dict.fromkeys(["multiply", "minimum"], Scalar.__and__),
-    "absolute": lambda x: x,
+    **dict.fromkeys(["add", "maximum"], partial(apply, "bitwise_or")),
+    **dict.fromkeys(["multiply", "minimum"], partial(apply, "bitwise_and")),
+    "absolute": unchanged,
 }

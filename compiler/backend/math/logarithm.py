@@ -7,6 +7,7 @@ from fusetune.compiler.backend.math import coefficients
 from fusetune.compiler.backend.math.exponential import precise_exp
 from fusetune.compiler.backend.math.floats import (
     LN2,
+    Rules,
     at_least,
     at_most,
     bits,
@@ -146,7 +147,7 @@ def arctanh(x: Scalar) -> Scalar:
     return copysign(0.5 * log1p((a + a) / (1 - a)), x)
 
 
-RULES = {
+RULES: Rules = {
     "log": log,
     "log2": log2,
     "log10": log10,

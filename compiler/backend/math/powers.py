@@ -9,6 +9,7 @@ from typing import TypeVar
 from fusetune.compiler.backend.math import coefficients
 from fusetune.compiler.backend.math.exponential import precise_exp
 from fusetune.compiler.backend.math.floats import (
+    Rules,
     at_least,
     at_most,
     bits,
@@ -113,4 +114,4 @@ def hypot(x: Scalar, y: Scalar) -> Scalar:
     return select(a.equals(math.inf) | b.equals(math.inf), math.inf, length)
 
 
-RULES = {"power": power, "float_power": power, "cbrt": cbrt, "hypot": hypot}
+RULES: Rules = {"power": power, "float_power": power, "cbrt": cbrt, "hypot": hypot}

@@ -6,6 +6,7 @@ from fractions import Fraction
 from fusetune.compiler.backend.math import coefficients
 from fusetune.compiler.backend.math.floats import (
     PI,
+    Rules,
     at_least,
     at_most,
     bits,
@@ -112,7 +113,7 @@ def arctan2(y: Scalar, x: Scalar) -> Scalar:
     return with_sign_of(y, select(apply("signbit", x), math.pi - angle, angle))
 
 
-RULES = {
+RULES: Rules = {
     "sin": sin,
     "cos": cos,
     "tan": tan,
