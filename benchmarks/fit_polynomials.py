@@ -98,10 +98,10 @@ def fits(dtype: str) -> dict[str, Fit]:
         "ARCSIN": Fit("arcsin(s) / s = 1 + z P(z)", of_root(mp.asin), (0, 0.25), pick(5, 12)),
         "ARCTAN": Fit("arctan(t) / t = 1 + z P(z)", of_root(mp.atan), (0, 1), pick(8, 20)),
         "ERF": Fit(
-            "2 - 2 erfc(a)^(1/8) = a P(a)", lambda a: 2 - 2 * mp.root(mp.erfc(a), 8),
-            (0, erf_end), pick(8, 25), offset=lambda _: 0,
+            "8 - 8 erfc(a)^(1/8) = a + a P(a)", lambda a: 8 - 8 * mp.root(mp.erfc(a), 8),
+            (0, erf_end), pick(8, 25), offset=lambda a: a,
             # The slope alone would allow errors in the tail that are too large to act linearly.
-            unit=lambda a: mp.erf(a) / (4 * (mp.erfc(a) + 1000 * mp.erfc(erf_end)) ** (7 / 8)),
+            unit=lambda a: mp.erf(a) / (mp.erfc(a) + 1000 * mp.erfc(erf_end)) ** (7 / 8),
         ),
         "ERFC": Fit(
             "erfc(a) exp(a²) (1 + 2a) = 1 + u P(u - 1/2), for u = a / (a + 3)", flattened_erfc,

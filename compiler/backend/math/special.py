@@ -14,12 +14,12 @@ ERFC_END = {DType.F32: 10.1, DType.F64: 27.3}
 def erf(x: Scalar) -> Scalar:
     """1 - (1 - w)⁸. The eighth root of erfc is gentle enough for one polynomial, with no exp."""
     a = at_most(abs(x), ERF_END[x.dtype])
-    twice = a * polynomial(a, coefficients.ERF[x.dtype])  # w itself would lose a subnormal's bits
-    # Each step turns w into 1 - (1 - w)², without cancellation and never above 1.
-    w = fma(twice * -0.25, twice, twice)
-    for _ in range(2):
-        w = fma(-w, w, w + w)
-    return with_sign_of(x, w)
+    value = fma(a, polynomial(a, coefficients.ERF[x.dtype]), a)  # 8w
+    # Each step turns w into 1 - (1 - w)², without cancellation and never above 1. Holding
+    # 8w, 4w, 2w and then w keeps all the bits of a subnormal.
+    for multiple in (8, 4, 2):
+        value = fma(value * (-0.5 / multiple), value, value)
+    return with_sign_of(x, value)
 
 
 def erfc(x: Scalar) -> Scalar:
