@@ -13,7 +13,6 @@ from functools import cache, reduce
 from typing import Any, TypeAlias
 
 Monomial: TypeAlias = tuple[str, ...]
-Index: TypeAlias = "int | Expr"
 
 
 class Call(str):
@@ -94,6 +93,9 @@ class Expr:
             shown = () if abs(factor) == 1 and monomial else (str(abs(factor)),)
             text += f" {'-' if factor < 0 else '+'} {'*'.join(shown + monomial)}"
         return text[3:] if text[1] == "+" else "-" + text[3:]
+
+
+Index: TypeAlias = int | Expr
 
 
 @cache

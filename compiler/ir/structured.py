@@ -17,7 +17,7 @@ from fusetune.compiler.ir.ranges import Span
 from fusetune.compiler.ir.scalar import READS_INPUT, READS_LOOPS, Body, BodyBuilder, relocate
 from fusetune.compiler.ir.trees import Tree
 
-Shape: TypeAlias = "tuple[Index, ...]"
+Shape: TypeAlias = tuple[Index, ...]
 
 # The combiner of a reduction that cannot be reordered: the body reads the value so far with
 # `carried` (zero at the first point), and yields the next.

@@ -1,0 +1,1 @@
+"""Choosing schedules: by a cost model, or by measuring them."""

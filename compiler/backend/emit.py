@@ -1,0 +1,290 @@
+"""Turns loops of vector instructions into an LLVM module with one entry point."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from fusetune.compiler.backend.frame import SETTINGS, WORKER, Frame
+from fusetune.compiler.backend.instructions import (
+    Operand,
+    any_lane,
+    cast,
+    llvm_type,
+    numbers,
+    splat,
+    type_suffix,
+    write_instruction,
+)
+from fusetune.compiler.backend.writer import Writer
+from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.dtypes import DType
+from fusetune.compiler.ir.index import Index
+from fusetune.compiler.ir.loops import Assign, Block, Buffer, Fail, Let, Loop, Store, When, walk
+
+ENTRY = "fusetune_entry"
+
+# Offsets into CPython's objects: a tuple's first item, and an ndarray's data pointer.
+_TUPLE_ITEMS = tuple.__basicsize__
+_ARRAY_DATA = object.__basicsize__
+_MONOTONIC_RAW = 4  # on Linux and macOS alike
+
+
+@dataclass
+class _Module:
+    frame: Frame
+    messages: Sequence[str]
+    functions: list[str] = field(default_factory=list)
+    declarations: set[str] = field(default_factory=set)
+
+
+def emit_module(kernels: Sequence[Block], frame: Frame, messages: Sequence[str]) -> str:
+    """The entry point gives 0, or 1 more than the position of a failed check's message."""
+    module = _Module(frame, messages)
+    for number, block in enumerate(kernels):
+        kernel = _Function(module, number)
+        kernel.out.bind(WORKER, "0")
+        kernel.block(block)
+        kernel.finish(f"internal void @kernel{number}(ptr %objects)", "void")
+    entry = _Function(module, -1)
+    out = entry.out
+    for number in range(len(kernels) + 1):
+        if len(kernels) > 1:
+            clock = out.index(ix.variable("clock"))
+            with out.branch(out.value(f"icmp ne i64 {clock}, 0"), rarely=True):
+                address = out.value(f"add i64 {clock}, {16 * number}")
+                place = out.value(f"inttoptr i64 {address} to ptr")
+                out.call("i32", "clock_gettime", [f"i32 {_MONOTONIC_RAW}", f"ptr {place}"])
+        if messages and not number:
+            out.line(f"store i32 0, ptr {entry.scratch}")
+        if number < len(kernels):
+            out.line(f"call void @kernel{number}(ptr %objects)")
+    status = out.value(f"load i32, ptr {entry.scratch}") if messages else 0
+    entry.finish(f"i32 @{ENTRY}(ptr %objects)", f"i32 {status}")
+    return "\n".join([*module.functions, *sorted(module.declarations), ""])
+
+
+class _Function:
+    def __init__(self, module: _Module, kernel: int, in_task: bool = False) -> None:
+        self.module, self.kernel, self.in_task = module, kernel, in_task
+        self.out = Writer(module.declarations)
+        self.values: dict[str, Operand] = {}
+        self.accumulators: dict[str, Operand] = {}
+        if in_task:
+            self.out.line("%objects = load ptr, ptr %context")
+        settings = self._array(len(module.frame.arrays))
+        for position, name in enumerate((*SETTINGS, *module.frame.symbols)):
+            self.out.bind(name, self._word(settings, position))
+
+    @property
+    def scratch(self) -> str:
+        return self._array(len(self.module.frame.arrays) + 1)
+
+    def finish(self, signature: str, result: str) -> None:
+        lines = [f"define {signature} nounwind noinline {{", "entry:", *self.out.scopes[0].lines]
+        self.module.functions.append("\n".join([*lines, f"  ret {result}", "}", ""]))
+
+    def block(self, block: Block) -> None:
+        for statement in block:
+            match statement:
+                case Let(name, _, dtype, lanes):
+                    self.values[name] = Operand(self._let(statement), dtype, lanes)
+                case Assign(variable, value):
+                    self.accumulators[variable] = self.values[value]
+                case Store():
+                    self._store(statement)
+                case Loop(parallel=True) if not self.in_task:
+                    self._dispatch(statement)
+                case Loop():
+                    self._loop(statement)
+                case When():
+                    self._when(statement)
+                case Fail(condition, message):
+                    code = self.module.messages.index(message) + 1
+                    with self.out.branch(any_lane(self.out, self.values[condition]), rarely=True):
+                        self.out.line(
+                            f"store atomic i32 {code}, ptr {self.scratch} monotonic, align 4"
+                        )
+                case _:
+                    raise AssertionError("an op on a tile was not vectorised")
+
+    def _loop(self, loop: Loop, body: Callable[[], None] | None = None) -> None:
+        out, before = self.out, self.out.block
+        start, stop = out.index(loop.start), out.index(loop.stop)
+        carried = self._carried(loop.body)
+        head, after, counter, following = (out.name(n) for n in ("loop", "after", "%i", "%next"))
+        inside = {name: value._replace(text=out.name()) for name, value in carried.items()}
+        with out.scope() as scope:
+            out.block = head
+            self.accumulators |= inside
+            self._enter(loop, counter)
+            body() if body else self.block(loop.body)
+            out.line(f"{following} = add nsw i64 {counter}, {loop.step}")
+            out.line(
+                f"br i1 {out.value(f'icmp slt i64 {following}, {stop}')}, label %{head}, label %{after}"
+            )
+        last = out.block
+        extent = loop.stop - loop.start
+        may_skip = not isinstance(extent, int) or extent <= 0
+        runs = out.value(f"icmp slt i64 {start}, {stop}") if may_skip else None
+        out.line(f"br i1 {runs}, label %{head}, label %{after}" if runs else f"br label %{head}")
+        out.label(head)
+        out.line(f"{counter} = phi i64 [{start}, %{before}], [{following}, %{last}]")
+        for name, value in carried.items():
+            out.line(f"{inside[name].text} = {self._phi(name, value, before, last)}")
+        out.scopes[-1].lines += scope.lines
+        out.label(after)
+        self._join(carried, before if runs else None, last)
+
+    def _enter(self, loop: Loop, value: str) -> None:
+        self.out.bind(loop.variable, value)
+        if loop.size:
+            left = loop.stop - ix.variable(loop.variable)
+            self.out.bind(loop.size, self.out.index(ix.minimum(loop.step, left)))
+
+    def _when(self, when: When) -> None:
+        out, holds = self.out, "true"
+        for condition in when.conditions:
+            holds = out.value(
+                f"and i1 {holds}, {out.value(f'icmp sge i64 {out.index(condition)}, 0')}"
+            )
+        carried = self._carried(when.body)
+        with out.branch(holds) as before:
+            if when.variable:
+                out.bind(when.variable, out.index(when.value))
+            self.block(when.body)
+            last = out.block
+        self._join(carried, before, last)
+
+    def _carried(self, body: Block) -> dict[str, Operand]:
+        if not self.accumulators:
+            return {}
+        assigned = {each.variable for each in walk(body) if isinstance(each, Assign)}
+        return {name: value for name, value in self.accumulators.items() if name in assigned}
+
+    def _phi(self, name: str, old: Operand, before: str, last: str) -> str:
+        new = self.accumulators[name].text
+        return f"phi {llvm_type(old.dtype, old.lanes)} [{old.text}, %{before}], [{new}, %{last}]"
+
+    def _join(self, carried: dict[str, Operand], skipped_from: str | None, last: str) -> None:
+        for name, old in carried.items() if skipped_from else ():
+            joined = self.out.value(self._phi(name, old, str(skipped_from), last))
+            self.accumulators[name] = old._replace(text=joined)
+
+    def _dispatch(self, outermost: Loop) -> None:
+        """Number the tiles of nested parallel loops, and hand ranges of them to the thread pool."""
+        loops = [outermost]
+        while len(body := loops[-1].body) == 1 and isinstance(body[0], Loop) and body[0].parallel:
+            loops.append(body[0])
+        counts = [ix.ceil_divide(each.stop - each.start, each.step) for each in loops]
+        out = self.out
+        known = (WORKER, *SETTINGS, *self.module.frame.symbols)
+        passed = [name for name in out.variables if name not in known]
+        context = out.name()
+        out.scopes[0].lines.insert(0, f"  {context} = alloca i64, i32 {len(passed) + 1}")
+        out.line(f"store ptr %objects, ptr {context}")
+
+        task = _Function(self.module, self.kernel, in_task=True)
+        for position, name in enumerate(passed, 1):
+            place = out.value(f"getelementptr i64, ptr {context}, i64 {position}")
+            out.line(f"store i64 {out.variables[name][0]}, ptr {place}")
+            task.out.bind(name, task._word("%context", position))
+        for name in ("first", "end", WORKER):
+            task.out.bind(name, f"%{name}")
+
+        def run_tile() -> None:
+            number: Index = ix.variable("tile")
+            for each, count in reversed(list(zip(loops, counts, strict=True))):
+                position = number if each is outermost else number % count
+                task._enter(each, task.out.index(each.start + position * each.step))
+                number //= count
+            task.block(loops[-1].body)
+
+        task._loop(Loop("tile", ix.variable("first"), ix.variable("end"), 1, ()), run_tile)
+        name = f"@task{len(self.module.functions)}"
+        task.finish(
+            f"internal void {name}(ptr %context, i64 %first, i64 %end, i64 %worker)", "void"
+        )
+        pool = out.value(f"inttoptr i64 {out.index(ix.variable('pool'))} to ptr")
+        sizes = (out.index(size) for size in (ix.product(counts), ix.variable("threads")))
+        out.line(f"call void {pool}(ptr {name}, ptr {context}, i64 {', i64 '.join(sizes)})")
+
+    def _let(self, let: Let) -> str:
+        out, args = self.out, [self.values[name] for name in let.args]
+        match let.op:
+            case "read":
+                return self.accumulators[let.attribute].text
+            case "index":
+                return out.index(let.attribute)
+            case "lanes_below":
+                count = Operand(
+                    out.value(f"trunc i64 {out.index(let.attribute)} to i32"), DType.I32, 1
+                )
+                lanes = f"<{let.lanes} x i32> {numbers('i32', range(let.lanes))}"
+                return out.value(f"icmp slt {lanes}, {splat(out, count, let.lanes)}")
+            case "load" | "gather":
+                stored = _stored(let.dtype)
+                read = self._load if let.op == "load" else self._gather
+                loaded = read(let._replace(dtype=stored), args)
+                return cast(out, Operand(loaded, stored, let.lanes), let.dtype)
+        return write_instruction(out, let, args)
+
+    def _load(self, let: Let, mask: Sequence[Operand]) -> str:
+        result, pointer = llvm_type(let.dtype, let.lanes), self._pointer(*let.attribute)
+        if not mask:
+            return self.out.value(f"load {result}, ptr {pointer}, align {let.dtype.itemsize}")
+        args = [f"ptr align {let.dtype.itemsize} {pointer}", *mask, f"{result} zeroinitializer"]
+        return self.out.call(
+            result, f"llvm.masked.load.{type_suffix(let.dtype, let.lanes)}.p0", args
+        )
+
+    def _gather(self, let: Let, args: Sequence[Operand]) -> str:
+        out, (offsets, valid), lanes = self.out, args, let.lanes
+        result, base = llvm_type(let.dtype, lanes), self._pointer(let.attribute, 0)
+        places = out.value(f"getelementptr {llvm_type(let.dtype)}, ptr {base}, {offsets}")
+        if lanes == 1:
+            with out.branch(valid.text) as skipped:
+                element, taken = out.value(f"load {result}, ptr {places}"), out.block
+            return out.value(f"phi {result} [zeroinitializer, %{skipped}], [{element}, %{taken}]")
+        pointers = f"<{lanes} x ptr> align {let.dtype.itemsize} {places}"
+        name = f"llvm.masked.gather.{type_suffix(let.dtype, lanes)}.v{lanes}p0"
+        return out.call(result, name, [pointers, valid, f"{result} zeroinitializer"])
+
+    def _store(self, store: Store) -> None:
+        value, stored = self.values[store.value], _stored(store.buffer.dtype)
+        value = Operand(cast(self.out, value, stored), stored, value.lanes)
+        pointer = self._pointer(store.buffer, store.address)
+        if store.mask is None:
+            self.out.line(f"store {value}, ptr {pointer}, align {stored.itemsize}")
+        else:
+            args = [value, f"ptr align {stored.itemsize} {pointer}", self.values[store.mask]]
+            self.out.call("void", f"llvm.masked.store.{type_suffix(stored, value.lanes)}.p0", args)
+
+    def _pointer(self, buffer: Buffer, address: Index) -> str:
+        """Step from the buffer's start term by term, so that each loop adds only its own part."""
+        out, frame = self.out, self.module.frame
+        if buffer.name in frame.arrays:
+            pointer = self._array(frame.arrays.index(buffer.name))
+        else:
+            offset = out.index(frame.offsets[self.kernel, buffer.name])
+            pointer = out.once(f"getelementptr i8, ptr {self.scratch}, i64 {offset}", 0)
+        step, constant = (
+            f"getelementptr {llvm_type(_stored(buffer.dtype))}, ptr",
+            ix.constant_term(address),
+        )
+        for depth, part in out.parts(address - constant):
+            pointer = out.once(f"{step} {pointer}, i64 {out.index(part)}", depth)
+        return out.value(f"{step} {pointer}, i64 {constant}") if constant else pointer
+
+    def _array(self, position: int) -> str:
+        pointer = "%objects"
+        for offset in (_TUPLE_ITEMS + 8 * position, _ARRAY_DATA):
+            place = self.out.once(f"getelementptr i8, ptr {pointer}, i64 {offset}", 0)
+            pointer = self.out.once(f"load ptr, ptr {place}", 0)
+        return pointer
+
+    def _word(self, pointer: str, position: int) -> str:
+        place = self.out.value(f"getelementptr i64, ptr {pointer}, i64 {position}")
+        return self.out.value(f"load i64, ptr {place}")
+
+
+def _stored(dtype: DType) -> DType:
+    return DType.U8 if dtype == DType.BOOL else dtype

@@ -1,0 +1,188 @@
+"""The LLVM text of each pure vector instruction.
+
+No instruction carries a fast-math flag, so LLVM changes no result.
+"""
+
+import struct
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from fusetune.compiler.backend.writer import Writer
+from fusetune.compiler.ir.dtypes import DType
+from fusetune.compiler.ir.loops import Let
+
+
+class Operand(NamedTuple):
+    text: str
+    dtype: DType
+    lanes: int
+
+    def __str__(self) -> str:
+        return f"{llvm_type(self.dtype, self.lanes)} {self.text}"
+
+
+# For floats, signed integers, and unsigned ones or booleans. An @ marks an intrinsic.
+_BY_KIND = {
+    "add": ("fadd", "add", "add"),
+    "subtract": ("fsub", "sub", "sub"),
+    "multiply": ("fmul", "mul", "mul"),
+    "divide": ("fdiv", "", ""),
+    "raw_quotient": ("", "sdiv", "udiv"),
+    "raw_remainder": ("", "srem", "urem"),
+    "shift_left": ("", "shl", "shl"),
+    "shift_right": ("", "ashr", "lshr"),
+    "bitwise_and": ("", "and", "and"),
+    "bitwise_or": ("", "or", "or"),
+    "bitwise_xor": ("", "xor", "xor"),
+    "less": ("fcmp olt", "icmp slt", "icmp ult"),
+    "less_equal": ("fcmp ole", "icmp sle", "icmp ule"),
+    "greater": ("fcmp ogt", "icmp sgt", "icmp ugt"),
+    "greater_equal": ("fcmp oge", "icmp sge", "icmp uge"),
+    "equal": ("fcmp oeq", "icmp eq", "icmp eq"),
+    "not_equal": ("fcmp une", "icmp ne", "icmp ne"),
+    "maximum": ("", "@smax", "@umax"),
+    "minimum": ("", "@smin", "@umin"),
+    "bitwise_count": ("", "@ctpop", "@ctpop"),
+    **{name: (f"@{name}", "", "") for name in "sqrt fma floor ceil trunc rint copysign".split()},
+}
+_FLOATS = {DType.F16: "half", DType.F32: "float", DType.F64: "double"}
+
+
+def llvm_type(dtype: DType, lanes: int = 1) -> str:
+    element = "i1" if dtype == DType.BOOL else _FLOATS.get(dtype) or f"i{dtype.bits}"
+    return element if lanes == 1 else f"<{lanes} x {element}>"
+
+
+def type_suffix(dtype: DType, lanes: int) -> str:
+    element = "i1" if dtype == DType.BOOL else f"{'f' if dtype.is_float else 'i'}{dtype.bits}"
+    return element if lanes == 1 else f"v{lanes}{element}"
+
+
+def literal(bits: int, dtype: DType, lanes: int = 1) -> str:
+    if lanes > 1:
+        return f"splat ({llvm_type(dtype)} {literal(bits, dtype)})"
+    if dtype == DType.F16:
+        return f"0xH{bits:04X}"
+    if dtype == DType.F32:  # LLVM spells a float as the double of the same value
+        (bits,) = struct.unpack("<Q", struct.pack("<d", float(dtype.from_bits(bits))))
+    if dtype.is_float:
+        return f"0x{bits:016X}"
+    return str(bits if dtype == DType.BOOL else int(dtype.signed.from_bits(bits)))
+
+
+def numbers(element: str, values: Sequence[int]) -> str:
+    return f"<{', '.join(f'{element} {value}' for value in values)}>"
+
+
+def write_instruction(out: Writer, let: Let, args: Sequence[Operand]) -> str:
+    """Write the instruction, and give the LLVM value of its result."""
+    op, dtype, lanes = let.op, let.dtype, let.lanes
+    result = llvm_type(dtype, lanes)
+    if op in _BY_KIND:
+        given = args[0].dtype
+        name = _BY_KIND[op][0 if given.is_float else 1 if given.is_signed else 2]
+        assert name, f"{op} is no primitive for {given}"
+        if name.startswith("@"):
+            return out.call(result, f"llvm.{name[1:]}.{type_suffix(dtype, lanes)}", args)
+        return out.value(f"{name} {args[0]}, {args[1].text}")
+    match op:
+        case "constant":
+            return literal(let.attribute, dtype)
+        case "ramp":
+            return numbers("i64", [lane * let.attribute for lane in range(lanes)])
+        case "splat":
+            return splat(out, args[0], lanes)
+        case "build":
+            vector = "poison"
+            for lane, element in enumerate(args):
+                vector = out.value(f"insertelement {result} {vector}, {element}, i32 {lane}")
+            return vector
+        case "shuffle" if lanes == 1:
+            return out.value(f"extractelement {args[0]}, i32 {let.attribute[0]}")
+        case "shuffle":
+            picks = f"<{lanes} x i32> {numbers('i32', let.attribute)}"
+            return out.value(f"shufflevector {args[0]}, {args[-1]}, {picks}")
+        case "select":
+            return out.value(f"select {args[0]}, {args[1]}, {args[2]}")
+        case "negative":
+            zero = f"{result} zeroinitializer"
+            return out.value(f"fneg {args[0]}" if dtype.is_float else f"sub {zero}, {args[0].text}")
+        case "absolute" if dtype.is_float:
+            return out.call(result, f"llvm.fabs.{type_suffix(dtype, lanes)}", args)
+        case "absolute" if dtype.is_signed:
+            return out.call(result, f"llvm.abs.{type_suffix(dtype, lanes)}", [args[0], "i1 false"])
+        case "absolute":
+            return args[0].text
+        case "invert":
+            return out.value(f"xor {args[0]}, {literal(dtype.to_bits(-1), dtype, lanes)}")
+        case "bitcast":
+            return out.value(f"bitcast {args[0]} to {result}")
+        case "cast":
+            return cast(out, args[0], dtype)
+        case "libm":
+            return _call_libm(out, let.attribute, args[0], args[1], args[2:])
+    raise AssertionError(f"{op} is no primitive")
+
+
+def splat(out: Writer, value: Operand, lanes: int) -> str:
+    if not value.text.startswith("%"):
+        return f"splat ({value})"
+    vector = llvm_type(value.dtype, lanes)
+    first = out.value(f"insertelement {vector} poison, {value}, i32 0")
+    return out.value(
+        f"shufflevector {vector} {first}, {vector} poison, <{lanes} x i32> zeroinitializer"
+    )
+
+
+def cast(out: Writer, value: Operand, dtype: DType) -> str:
+    source, result = value.dtype, llvm_type(dtype, value.lanes)
+    if llvm_type(source) == llvm_type(dtype):
+        return value.text
+    if dtype == DType.BOOL:
+        return out.value(f"{'fcmp une' if source.is_float else 'icmp ne'} {value}, zeroinitializer")
+    if source.is_float and dtype.is_float:
+        name = "fpext" if dtype.bits > source.bits else "fptrunc"
+    elif dtype.is_float:
+        name = "sitofp" if source.is_signed else "uitofp"
+    elif source.is_float and dtype not in (DType.I32, DType.I64, DType.U64):
+        # As C compilers do, so that a value just out of range wraps around as in NumPy.
+        wider = DType.I64 if dtype == DType.U32 else DType.I32
+        return cast(out, Operand(cast(out, value, wider), wider, value.lanes), dtype)
+    elif source.is_float:
+        converted = out.value(f"{'fptosi' if dtype.is_signed else 'fptoui'} {value} to {result}")
+        return out.value(f"freeze {result} {converted}")
+    elif dtype.bits < source.bits:
+        name = "trunc"
+    else:
+        name = "sext" if source.is_signed else "zext"
+    return out.value(f"{name} {value} to {result}")
+
+
+def any_lane(out: Writer, condition: Operand) -> str:
+    if condition.lanes == 1:
+        return condition.text
+    return out.call("i1", f"llvm.vector.reduce.or.v{condition.lanes}i1", [condition])
+
+
+def _call_libm(
+    out: Writer, function: str, rare: Operand, usual: Operand, args: Sequence[Operand]
+) -> str:
+    """`usual`, but in the lanes of `rare` what the C library gives. That path is kept cold."""
+    dtype, lanes = usual.dtype, usual.lanes
+    result = llvm_type(dtype, lanes)
+    with out.branch(any_lane(out, rare), rarely=True) as skipped:
+        wide = [Operand(cast(out, arg, DType.F64), DType.F64, lanes) for arg in args]
+        exact = "poison"
+        for lane in range(lanes):
+            parts = [
+                w.text if lanes == 1 else out.value(f"extractelement {w}, i32 {lane}") for w in wide
+            ]
+            one = out.call("double", function, [f"double {part}" for part in parts])
+            into = f"{llvm_type(DType.F64, lanes)} {exact}"
+            exact = (
+                one if lanes == 1 else out.value(f"insertelement {into}, double {one}, i32 {lane}")
+            )
+        narrow = cast(out, Operand(exact, DType.F64, lanes), dtype)
+        patched = out.value(f"select {rare}, {result} {narrow}, {usual}")
+        taken = out.block
+    return out.value(f"phi {result} [{usual.text}, %{skipped}], [{patched}, %{taken}]")

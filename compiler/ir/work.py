@@ -1,0 +1,53 @@
+"""Rough measures of an op, shared by the compiler's defaults and the cost models."""
+
+from functools import lru_cache
+
+from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.dtypes import DType
+from fusetune.compiler.ir.scalar import Body
+from fusetune.compiler.ir.structured import Generic, Program, loop_name
+
+_FREE = ("input", "constant", "carried", "nonnegative", "bitcast")
+# In units of one vector addition. Any other instruction is an elementary function.
+_WORK = {
+    **dict.fromkeys(_FREE, 0),
+    **dict.fromkeys(
+        "add subtract multiply negative absolute square fma select cast index check floor ceil "
+        "trunc rint less less_equal greater greater_equal equal not_equal isnan signbit invert "
+        "bitwise_and bitwise_or bitwise_xor left_shift right_shift positive fabs".split(),
+        1,
+    ),
+    **dict.fromkeys(
+        "maximum minimum fmax fmin maximum_signed_zero minimum_signed_zero copysign sign isinf "
+        "isfinite".split(),
+        3,
+    ),
+    **dict.fromkeys(("divide", "reciprocal", "sqrt", "gather"), 9),
+}
+_ELEMENTARY = 22
+
+
+@lru_cache(maxsize=4096)
+def body_work(body: Body) -> int:
+    """About how many simple instructions one point costs."""
+    return sum(_WORK.get(instruction.op, _ELEMENTARY) for instruction in body.instructions)
+
+
+def points(op: Generic, program: Program) -> int:
+    return program.estimate(ix.product(op.bounds))
+
+
+def widest_type(op: Generic) -> DType:
+    """The type that decides how many lanes fill a vector."""
+    types = [value.dtype for value in op.reads + op.results]
+    types += [each.dtype for each in op.body.instructions if each.dtype.is_float]
+    return max(types, key=lambda dtype: dtype.itemsize)
+
+
+def is_contraction(op: Generic) -> bool:
+    """Whether, as in a matrix product, two inputs of a reduction are each reused along a loop."""
+    reduced = {loop_name(number) for number in op.reductions}
+    kept = {loop_name(number) for number in op.parallel_loops if op.bounds[number] != 1}
+    moving = [each.variables & kept for each in op.inputs if each.variables & reduced]
+    patterns = {names for names in moving if names != kept}
+    return not op.is_ordered and any(a - b and b - a for a in patterns for b in patterns)

@@ -1,0 +1,149 @@
+"""The compiler's steps, in order.
+
+partition   Program → fused ops, grouped into kernels
+plan        a kernel → its knobs, and loops over tiles. Cost models read this.
+lower       loops over tiles → loops of vector instructions
+emit        → LLVM text
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from fusetune.compiler.backend.emit import emit_module
+from fusetune.compiler.backend.frame import Frame, lay_out
+from fusetune.compiler.ir.loops import (
+    Block,
+    Buffer,
+    Fail,
+    Let,
+    Loop,
+    Store,
+    View,
+    map_computes,
+    walk,
+)
+from fusetune.compiler.ir.structured import Program, Value
+from fusetune.compiler.planning.buffers import assign_buffers, call_arrays
+from fusetune.compiler.planning.kernels import KernelPlan, plan_kernel
+from fusetune.compiler.planning.nests import with_default_nests
+from fusetune.compiler.schedule import Placement, Schedule
+from fusetune.compiler.target import Target
+from fusetune.compiler.transforms.collapse import collapse_loops
+from fusetune.compiler.transforms.contraction import contract_products, mark_products
+from fusetune.compiler.transforms.control import Advisor, Control, Decision, accept_all, scheduled
+from fusetune.compiler.transforms.elementwise_fusion import fuse_elementwise
+from fusetune.compiler.transforms.grouping import Group, group_ops
+from fusetune.compiler.transforms.padding import pad_and_pack
+from fusetune.compiler.transforms.piecewise import split_pieces
+from fusetune.compiler.transforms.tails import split_tile_loops
+from fusetune.compiler.transforms.tiling import tile_and_fuse
+from fusetune.compiler.transforms.vectorise import vectorise
+
+# Raise this whenever the same schedule may give code of another speed: stored times name it.
+CODEGEN_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Partition:
+    program: Program  # after elementwise fusion
+    groups: tuple[Group, ...]
+    decisions: tuple[Decision, ...]
+
+    @cached_property
+    def memory(self) -> Mapping[Value, View]:
+        return assign_buffers(self.program, [group.root for group in self.groups])
+
+    @property
+    def edges(self) -> dict[str, Placement]:
+        """The `Schedule.edges` that make the same decisions."""
+        fused = (each for each in reversed(self.decisions) if each.outcome == "fused")
+        return {"*": "materialise", **{f"{e.producer}->{e.consumer}": e.placement for e in fused}}
+
+
+@dataclass(frozen=True)
+class TiledKernel:
+    plan: KernelPlan
+    block: Block
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Plan:
+    partition: Partition
+    kernels: tuple[TiledKernel, ...]
+
+    def explicit(self, schedule: Schedule) -> Schedule:
+        """The schedule that this plan was made from, with nothing left to the defaults of kernels."""
+        knobs = {key: each for kernel in self.kernels for key, each in kernel.plan.knobs.items()}
+        return replace(schedule, kernels=knobs)
+
+
+@dataclass(frozen=True)
+class Lowered:
+    kernels: tuple[Block, ...]
+    frame: Frame
+    messages: tuple[str, ...]  # of the checks that can fail
+    uses_threads: bool
+
+
+def fuse(program: Program, control: Control | None = None) -> Program:
+    """Fuse elementwise producers into their consumers, wherever `control` agrees."""
+    return fuse_elementwise(program, control or accept_all)[0]
+
+
+def partition(
+    program: Program, schedule: Schedule, target: Target, control: Advisor | None = None
+) -> Partition:
+    control = control or scheduled(schedule)
+    # Products are marked first, as only the unfused program shows how often each is used.
+    program = mark_products(program) if target.has_fma else program
+    program, inlining = fuse_elementwise(program, control)
+    program = contract_products(program)
+    groups, tiling = group_ops(program, control, schedule.merge_siblings)
+    return Partition(program, tuple(groups), (*inlining, *tiling))
+
+
+def tile_kernel(parts: Partition, group: Group, schedule: Schedule, target: Target) -> TiledKernel:
+    knobs = plan_kernel(group, schedule, parts.program, target)
+    block, notes = pad_and_pack(tile_and_fuse(knobs, parts.memory), knobs)
+    return TiledKernel(knobs, with_default_nests(block, parts.program, target), tuple(notes))
+
+
+def plan(program: Program, schedule: Schedule, target: Target) -> Plan:
+    parts = partition(program, schedule, target)
+    return Plan(parts, tuple(tile_kernel(parts, group, schedule, target) for group in parts.groups))
+
+
+def with_tails(kernel: TiledKernel) -> Block:
+    # Tails come before vectors, which gain from constant tile sizes. Pieces come before collapsing,
+    # which needs addresses without the clamps that pieces have.
+    block = split_tile_loops(kernel.block, kernel.plan.tile_tail, kernel.plan.single_iter)
+    return map_computes(map_computes(block, split_pieces), collapse_loops)
+
+
+def lower(planned: Plan) -> Lowered:
+    kernels = tuple(vectorise(with_tails(kernel)) for kernel in planned.kernels)
+    statements = [statement for block in kernels for statement in walk(block)]
+    messages = tuple(dict.fromkeys(each.message for each in statements if isinstance(each, Fail)))
+    program = planned.partition.program
+    frame = lay_out(
+        call_arrays(program),
+        [name for name, _ in program.typical_sizes],
+        [list(dict.fromkeys(_buffers(block))) for block in kernels],
+        bool(messages),
+    )
+    threaded = any(isinstance(each, Loop) and each.parallel for each in statements)
+    return Lowered(kernels, frame, messages, threaded)
+
+
+def emit(lowered: Lowered) -> str:
+    return emit_module(lowered.kernels, lowered.frame, lowered.messages)
+
+
+def _buffers(block: Block) -> Iterator[Buffer]:
+    for statement in walk(block):
+        if isinstance(statement, Store):
+            yield statement.buffer
+        elif isinstance(statement, Let) and statement.op in ("load", "gather"):
+            yield statement.attribute[0] if statement.op == "load" else statement.attribute

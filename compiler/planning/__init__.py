@@ -1,0 +1,1 @@
+"""Fills in the knobs that a schedule leaves open, and cuts the others to what is legal."""

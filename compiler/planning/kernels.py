@@ -1,0 +1,219 @@
+"""A kernel's plan: every knob of it, with a definite and legal value."""
+
+import math
+import operator
+from dataclasses import dataclass, replace
+
+from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.loops import Loop, Nest
+from fusetune.compiler.ir.ranges import Span
+from fusetune.compiler.ir.structured import Generic, Program, Shape, Value, loop, row_major
+from fusetune.compiler.planning.nests import (
+    Shapes,
+    choose_nest,
+    permutation,
+    strides_of,
+    worth_packing,
+)
+from fusetune.compiler.planning.tiles import choose_tiles, is_worth_threads
+from fusetune.compiler.schedule import Knobs, Schedule, Tail
+from fusetune.compiler.target import Target
+from fusetune.compiler.transforms.grouping import Group
+from fusetune.compiler.transforms.regions import Box, largest_size, producer_boxes
+
+_TASKS_FOR_EACH_THREAD = 4
+
+
+@dataclass(frozen=True)
+class Stage:
+    shapes: Shapes
+    nest: Nest
+    packs: tuple[bool, ...]
+    hoists: tuple[int, ...] | None  # None lifts each copy as far as it gains
+
+    @property
+    def op(self) -> Generic:
+        return self.shapes.op
+
+    @property
+    def knobs(self) -> Knobs:
+        nest = self.nest
+        return Knobs(
+            vector_loop=nest.vector_loop,
+            vector_width=nest.lanes,
+            unroll=nest.unroll,
+            row_loop=nest.row_loop,
+            rows=nest.rows,
+            loop_order=nest.order,
+            tail=nest.tail,
+            single_iter=nest.single_iter,
+            pack_paddings=self.packs,
+            hoist_paddings=self.hoists,
+        )
+
+
+@dataclass(frozen=True)
+class KernelPlan:
+    group: Group
+    stages: tuple[Stage, ...]
+    tile_sizes: tuple[int, ...]  # 0 for a loop that stays whole
+    tile_order: tuple[int, ...]  # the tiled loops, outermost first
+    parallel_loops: int  # how many of them, from the outside, run on threads
+    split_reduction: bool
+    tile_tail: Tail
+    single_iter: bool
+    pad_inputs_only: bool
+
+    @property
+    def knobs(self) -> dict[str, Knobs]:
+        """The entries of `Schedule.kernels` that give this plan again."""
+        tiling = Knobs(
+            tile_sizes=self.tile_sizes,
+            interchange=self.tile_order,
+            parallel=self.parallel_loops > 0,
+            split_reduction=self.split_reduction,
+            tile_tail=self.tile_tail,
+            single_iter=self.single_iter,
+            pad_inputs_only=self.pad_inputs_only,
+        )
+        key = self.group.key
+        return {key: tiling, **{f"{key}/{n}": stage.knobs for n, stage in enumerate(self.stages)}}
+
+
+def plan_kernel(group: Group, schedule: Schedule, program: Program, target: Target) -> KernelPlan:
+    root = group.root
+    knobs = schedule.overlaid(schedule.kernels.get(group.key))
+    extents = [program.estimate(bound) for bound in root.bounds]
+    threaded = (
+        is_worth_threads(group, program, target) if knobs.parallel is None else knobs.parallel
+    )
+
+    def stages_for(tile_sizes: tuple[int, ...]) -> tuple[Stage, ...]:
+        return _plan_stages(group, tile_sizes, knobs, program, target)
+
+    whole = stages_for((0,) * len(extents))
+    split = bool(knobs.split_reduction)
+    if knobs.tile_sizes is None:
+        shapes, nests = [stage.shapes for stage in whole], [stage.nest for stage in whole]
+        wanted, split = choose_tiles(group, shapes, nests, threaded, knobs.split_reduction, target)
+    else:
+        wanted = [*knobs.tile_sizes, *[0 if knobs.tile_sizes else 1] * len(extents)]
+    tile_sizes = tuple(
+        0
+        if (root.is_ordered and n in root.reductions) or (isinstance(bound, int) and size >= bound)
+        else size
+        for n, (size, bound) in enumerate(zip(wanted, root.bounds, strict=False))
+    )
+    tiled = [n for n in root.parallel_loops + root.reductions if tile_sizes[n]]
+    order = permutation(knobs.interchange, tiled)
+    split = split and any(tile_sizes[n] for n in root.reductions)
+
+    parallel_loops, tasks = 0, 1
+    for n in order if threaded else ():
+        if tasks >= _TASKS_FOR_EACH_THREAD * target.threads or (n in root.reductions and not split):
+            break
+        parallel_loops, tasks = parallel_loops + 1, tasks * math.ceil(extents[n] / tile_sizes[n])
+
+    # Tiles that the compiler chose are large and many, so a last one that is shorter does no harm.
+    tile_tail = knobs.tile_tail or (knobs.tile_sizes is not None and knobs.tail) or "mask"
+    tile_tail = tile_tail if order else "mask"
+    return KernelPlan(
+        group=group,
+        stages=_plan_stages(group, tile_sizes, knobs, program, target, whole),
+        tile_sizes=tile_sizes,
+        tile_order=order,
+        parallel_loops=parallel_loops,
+        split_reduction=split,
+        tile_tail=tile_tail,
+        single_iter=bool(knobs.single_iter) and tile_tail == "continuous",
+        pad_inputs_only=bool(knobs.pad_inputs_only) and tile_tail == "pad",
+    )
+
+
+def tile_loop(number: int, root: Generic, size: int) -> Loop:
+    """The loop over the tiles along one of the root's loops, as yet without a body."""
+    bound = root.bounds[number]
+    divides = size == 1 or bound % size == 0
+    return Loop(f"t{number}", 0, bound, size, (), size=None if divides else f"s{number}")
+
+
+def tile_boxes(group: Group, tile_sizes: tuple[int, ...]) -> tuple[list[Box], dict[str, Span]]:
+    """Each op's box in one tile, and the ranges of the variables that the boxes are made of."""
+    ranges: dict[str, Span] = {}
+    box = [Span(0, bound) for bound in group.root.bounds]
+    for number, size in enumerate(tile_sizes):
+        if size:
+            tiles = tile_loop(number, group.root, size)
+            ranges |= tiles.ranges
+            length = ix.variable(tiles.size) if tiles.size else size
+            box[number] = Span(ix.variable(tiles.variable), length)
+    return producer_boxes(group.ops, tuple(box), ranges), ranges
+
+
+def tile_strides(sizes: Shape, innermost: int | None, lanes: int) -> tuple[Shape, ix.Index]:
+    """The strides and the size of a tile buffer whose vectors lie along dimension `innermost`."""
+    order = sorted(range(len(sizes)), key=lambda axis: axis == innermost)
+    lengths = [sizes[axis] for axis in order]
+    if lengths and len(lengths) > 1 and isinstance(row := lengths[-1], int) and row > 2 * lanes:
+        row = -(-row // lanes) * lanes
+        # Rows that are a large power of two apart would all fall into a few cache sets.
+        lengths[-1] = row + 2 * lanes if row % (32 * lanes) == 0 else row
+    strides = dict(zip(order, row_major(tuple(lengths)), strict=True))
+    return tuple(strides[axis] for axis in range(len(sizes))), ix.product(lengths)
+
+
+def vector_axis(indices: Shape, nest: Nest) -> int | None:
+    """The dimension of a map that the nest's vectors run along."""
+    name = None if nest.vector_loop is None else str(loop(nest.vector_loop))
+    axes = [axis for axis, index in enumerate(indices) if name in ix.variables(index)]
+    return axes[-1] if axes else None
+
+
+def _plan_stages(
+    group: Group,
+    tile_sizes: tuple[int, ...],
+    knobs: Schedule,
+    program: Program,
+    target: Target,
+    untiled: tuple[Stage, ...] = (),
+) -> tuple[Stage, ...]:
+    boxes, ranges = tile_boxes(group, tile_sizes)
+    layouts: dict[Value, Shape] = {value: s for value, s in program.arguments if s is not None}
+    stages = []
+    for number, (op, box) in enumerate(zip(group.ops, boxes, strict=True)):
+        sizes = [largest_size(span, n, ranges) for span, n in zip(box, op.bounds, strict=True)]
+
+        def strides(
+            value: Value, indices: Shape, loops: int = len(sizes)
+        ) -> tuple[int | None, ...]:
+            layout = layouts.get(value) or row_major(value.shape)
+            return strides_of(ix.total(map(operator.mul, indices, layout)), loops, program)
+
+        shapes = Shapes(
+            op,
+            tuple(map(program.estimate, sizes)),
+            tuple(None if indices is None else strides(v, indices) for v, indices in op.inputs),
+            tuple(strides(each.value, each.map) for each in op.outputs if op is group.root),
+        )
+        own = knobs.overlaid(knobs.kernels.get(f"{group.key}/{number}"))
+        if untiled and knobs.tile_sizes is None and own.vector_loop is None:
+            own = replace(own, vector_loop=untiled[number].nest.vector_loop)  # the tiles suit it
+        nest = choose_nest(shapes, own, target)
+        packs = own.pack_paddings
+        if packs is None:
+            packs = worth_packing(untiled[number].shapes if untiled else shapes, nest)
+        inputs = range(len(op.inputs))
+        hoists = own.hoist_paddings
+        stages.append(
+            Stage(
+                shapes,
+                nest,
+                tuple(n < len(packs) and packs[n] and bool(op.inputs[n].map) for n in inputs),
+                None if hoists is None else tuple([*hoists, *[0] * len(inputs)][n] for n in inputs),
+            )
+        )
+        loop_sizes = dict(zip(map(loop, range(len(sizes))), sizes, strict=True))
+        for value, indices, _ in op.outputs:
+            tile = tuple(loop_sizes.get(index, 1) for index in indices)
+            layouts[value] = tile_strides(tile, vector_axis(indices, nest), nest.lanes)[0]
+    return tuple(stages)

@@ -1,0 +1,192 @@
+"""Chooses how one op's loops run: which is vectorised, the register tile, and what to pack."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.index import Index
+from fusetune.compiler.ir.loops import Block, Compute, Nest, map_computes
+from fusetune.compiler.ir.ranges import Ranges
+from fusetune.compiler.ir.structured import Generic, Program, loop_name
+from fusetune.compiler.ir.work import body_work, is_contraction, widest_type
+from fusetune.compiler.schedule import Knobs
+from fusetune.compiler.target import Target
+from fusetune.compiler.transforms.regions import largest_size
+
+# For each loop, how many elements an address moves in one step; None if that varies.
+Strides = tuple[int | None, ...]
+
+_WORTH_PACKING = 12  # uses of each element
+_LARGEST_BODY = 6000  # instructions after unrolling, beyond which compiling takes seconds
+
+
+def strides_of(address: Index, loops: int, program: Program) -> Strides:
+    slopes = (ix.coefficient(address, loop_name(number)) for number in range(loops))
+    sizes = dict(program.typical_sizes)
+    moves = (slope if slope is None else ix.substitute(slope, sizes) for slope in slopes)
+    return tuple(move if isinstance(move, int) else None for move in moves)
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """What the choice of a nest depends on."""
+
+    op: Generic
+    extents: tuple[int, ...]
+    inputs: tuple[Strides | None, ...]  # None for a table
+    outputs: tuple[Strides, ...]  # none for a tile buffer, which is laid out to suit the nest
+
+    @property
+    def streams(self) -> list[Strides]:
+        return [each for each in self.inputs if each is not None] + list(self.outputs)
+
+    def reuse(self, strides: Strides) -> int:
+        return math.prod(n for n, stride in zip(self.extents, strides, strict=True) if stride == 0)
+
+    def run(self, loop: int) -> int:
+        """The length of `loop`, once the outer loops that just continue it are collapsed in."""
+        length = self.extents[loop]
+        for outer in reversed(range(loop)):
+            same_kind = (outer in self.op.reductions) == (loop in self.op.reductions)
+            if same_kind and all(s[outer] == (s[loop] or 0) * length for s in self.streams):
+                length *= self.extents[outer]
+        return length
+
+    def vector_loops(self) -> list[int]:
+        legal = self.op.parallel_loops if self.op.is_ordered else range(len(self.extents))
+        return [loop for loop in legal if self.extents[loop] > 1]
+
+    def row_loops(self, vector_loop: int | None) -> list[int]:
+        return [n for n in self.op.parallel_loops if n != vector_loop and self.extents[n] > 1]
+
+
+def choose_nest(shapes: Shapes, knobs: Knobs, target: Target) -> Nest:
+    op, tail = shapes.op, knobs.tail or "overlap"
+    lanes = knobs.vector_width or target.lanes(widest_type(op))
+    candidates = shapes.vector_loops()
+    if not candidates:
+        return Nest(_order(shapes, None, knobs), None)
+    vector_loop = knobs.vector_loop
+    if vector_loop is None or vector_loop not in candidates:
+        vector_loop = min(reversed(candidates), key=lambda n: _vector_cost(shapes, n, lanes))
+    run = shapes.run(vector_loop)
+    while lanes >= 2 * run or (lanes > run and tail not in ("mask", "pad")):
+        lanes //= 2
+
+    row_loops = shapes.row_loops(vector_loop)
+    row_loop = knobs.row_loop
+    if row_loops and row_loop not in row_loops:
+        row_loop = max(reversed(row_loops), key=lambda n: _row_gain(shapes, n, vector_loop))
+    unroll, rows = _register_tile(
+        shapes, vector_loop, row_loop if row_loops else None, lanes, target
+    )
+    room = max(_LARGEST_BODY // (body_work(op.body) + len(op.inputs) + 1), 1)
+    unroll = min(knobs.unroll or unroll, -(-run // lanes), room)
+    if not row_loops or row_loop is None:
+        rows = 1
+    else:
+        rows = min(knobs.rows or rows, shapes.extents[row_loop], max(room // unroll, 1))
+    return Nest(
+        order=_order(shapes, vector_loop, knobs),
+        vector_loop=vector_loop,
+        lanes=lanes,
+        unroll=unroll,
+        row_loop=row_loop if rows > 1 else None,
+        rows=rows,
+        tail=tail,
+        single_iter=bool(knobs.single_iter) and tail == "continuous",
+    )
+
+
+def with_default_nests(block: Block, program: Program, target: Target) -> Block:
+    """Choose a nest for each fill, copy and other op that a transform has added."""
+
+    def with_nest(compute: Compute, ranges: Ranges) -> Block:
+        if compute.nest:
+            return (compute,)
+        return (
+            replace(
+                compute, nest=choose_nest(shapes_of(compute, ranges, program), Knobs(), target)
+            ),
+        )
+
+    return map_computes(block, with_nest)
+
+
+def shapes_of(compute: Compute, ranges: Ranges, program: Program) -> Shapes:
+    op = compute.op
+    sizes = (largest_size(span, n, ranges) for span, n in zip(compute.box, op.bounds, strict=True))
+    strides = (strides_of(address, len(op.bounds), program) for _, address in compute.accesses)
+    inputs = tuple(None if indices is None else next(strides) for _, indices in op.inputs)
+    return Shapes(op, tuple(map(program.estimate, sizes)), inputs, tuple(strides))
+
+
+def worth_packing(shapes: Shapes, nest: Nest) -> list[bool]:
+    """For each input: is it loaded as vectors, often, from places that lie far apart?"""
+
+    def is_worth(strides: Strides | None) -> bool:
+        if strides is None or nest.vector_loop is None or strides[nest.vector_loop] == 0:
+            return False
+        if shapes.reuse(strides) < _WORTH_PACKING:
+            return False
+        return strides[nest.vector_loop] != 1 or is_contraction(shapes.op)
+
+    return list(map(is_worth, shapes.inputs))
+
+
+def permutation(wanted: Sequence[int] | None, loops: Sequence[int]) -> tuple[int, ...]:
+    """`loops`, with those that `wanted` names first and in its order."""
+    first = [loop for loop in wanted or () if loop in loops]
+    return (*first, *(loop for loop in loops if loop not in first))
+
+
+def _vector_cost(shapes: Shapes, loop: int, lanes: int) -> float:
+    """About how many instructions each point takes with this loop as the vector loop."""
+    op, run = shapes.op, shapes.run(loop)
+    cost: float = body_work(op.body) + len(op.outputs)
+    for strides in shapes.streams:
+        reuse = shapes.reuse(strides)
+        if strides[loop] in (0, 1, -1):
+            cost += 0.5 / (reuse if strides in shapes.outputs else 1)
+        else:
+            is_output = strides in shapes.outputs
+            cost += 0.5 + 1.5 * lanes / (reuse if is_output or reuse >= _WORTH_PACKING else 1)
+    steps = -(-run // lanes)
+    if loop in op.reductions:
+        others = math.prod(shapes.extents[n] for n in op.reductions) / run
+        cost += 8 / (steps * max(others, 1)) + is_contraction(op)
+    return cost * steps / run
+
+
+def _row_gain(shapes: Shapes, loop: int, vector_loop: int) -> int:
+    """The vector loads that neighbouring rows along `loop` would share."""
+    loaded = (each for each in shapes.inputs if each is not None and each[vector_loop] != 0)
+    return sum(strides[loop] == 0 for strides in loaded) * min(shapes.extents[loop], 4)
+
+
+def _register_tile(
+    shapes: Shapes, vector_loop: int, row_loop: int | None, lanes: int, target: Target
+) -> tuple[int, int]:
+    op, vectors = shapes.op, shapes.run(vector_loop) // lanes
+    work = body_work(op.body) + len(op.inputs)
+    if is_contraction(op) and row_loop is not None:
+        unroll = max(min(target.vector_registers // 8, vectors), 1)
+        return unroll, min((target.vector_registers - unroll - work + 1) // unroll, 8) or 1
+    if op.reductions and work <= 12:
+        return max(min(4, vectors), 1), 1
+    return (2 if work <= 64 and vectors >= 8 else 1), 1
+
+
+def _order(shapes: Shapes, vector_loop: int | None, knobs: Knobs) -> tuple[int, ...]:
+    def distance(loop: int) -> float:
+        if loop == vector_loop:
+            return -1
+        return max((abs(strides[loop] or 0) for strides in shapes.streams), default=0)
+
+    op = shapes.op
+    parallel = sorted(op.parallel_loops, key=distance, reverse=True)
+    if op.is_ordered:
+        return permutation(knobs.loop_order, parallel) + op.reductions
+    reductions = sorted(op.reductions, key=distance, reverse=True)
+    return permutation(knobs.loop_order, parallel) + permutation(knobs.loop_order, reductions)

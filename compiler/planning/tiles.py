@@ -1,0 +1,118 @@
+"""Default tile sizes: small enough for the cache, many enough for the threads."""
+
+import math
+from collections.abc import Sequence
+
+from fusetune.compiler.ir.loops import Nest
+from fusetune.compiler.ir.structured import Program
+from fusetune.compiler.ir.work import body_work, is_contraction, points, widest_type
+from fusetune.compiler.planning.nests import Shapes
+from fusetune.compiler.target import Target
+from fusetune.compiler.transforms.grouping import Group
+
+_WORTH_THREADS = 20_000  # vector instructions, some 5 µs
+_TILES_FOR_EACH_THREAD = 16
+_ROWS_IN_A_SWEEP = 32
+_SHORTEST_ROW = 64  # vectors
+
+
+def is_worth_threads(group: Group, program: Program, target: Target) -> bool:
+    work = sum(
+        points(op, program)
+        * (body_work(op.body) + 2 * len(op.reads + op.results))
+        / target.lanes(widest_type(op))
+        for op in group.ops
+    )
+    return target.threads > 1 and work > _WORTH_THREADS
+
+
+def choose_tiles(
+    group: Group,
+    stages: Sequence[Shapes],
+    nests: Sequence[Nest],
+    threaded: bool,
+    split: bool | None,
+    target: Target,
+) -> tuple[list[int], bool]:
+    """Tile sizes for the root's loops, and whether tiles of a reduction keep partial results."""
+    root, shapes, nest = group.root, stages[-1], nests[-1]
+    extents, sizes = shapes.extents, list(shapes.extents)
+    if 0 in extents:
+        return [0] * len(sizes), False
+    shared = [n for n in nest.order if n in group.shared_loops]
+    loops = [n for n in shared if n not in root.reductions]
+    tiles = _TILES_FOR_EACH_THREAD * target.threads if threaded else 1
+
+    # A register tile must fit the tile, in a producer as well as in the root.
+    steps = [nest.step(n) for n in range(len(sizes))]
+    for stage, its_nest in zip(stages, nests, strict=True):
+        for n in loops:
+            if stage.extents[n : n + 1] == (extents[n],) and is_contraction(stage.op):
+                steps[n] = its_nest.step(n)
+            elif stage.extents[n : n + 1] == (extents[n],) and its_nest.vector_loop == n:
+                steps[n] = max(steps[n], its_nest.lanes)
+
+    few_results = math.prod(-(-extents[n] // steps[n]) for n in loops) < min(
+        tiles, 2 * target.threads
+    )
+    sweeps = nest.vector_loop in root.parallel_loops and not is_contraction(root)
+    reduced = [n for n in shared if n in root.reductions]
+    if reduced and sweeps and math.prod(extents[n] for n in reduced) > 4 * _ROWS_IN_A_SWEEP:
+        # Going down a whole column before the next would fetch each row from memory many times.
+        _shrink(sizes, reduced, steps, math.prod(extents[n] for n in reduced) / _ROWS_IN_A_SWEEP)
+        done = math.prod(-(-extents[n] // sizes[n]) for n in reduced)
+        wide = nest.vector_loop is not None and extents[nest.vector_loop] > 256 * nest.lanes
+        split = threaded and not wide and done >= tiles if split is None else split
+        tiles = 1 if split else tiles
+    elif reduced and (few_results or not loops) and split is not False:
+        loops, split = loops + reduced, threaded or bool(split)
+
+    held = sum(
+        math.prod(stage.extents[n] for n in stage.op.parallel_loops if n < len(stage.extents))
+        * (math.prod(stage.extents[n] for n in stage.op.reductions) if not out.combiner else 1)
+        * out.value.dtype.itemsize
+        for stage in stages[:-1]
+        for out in stage.op.outputs
+    )
+    products = [(s, n) for s, n in zip(stages, nests, strict=True) if is_contraction(s.op)]
+    if len(products) == 1 and products[0][0].extents[: len(loops)] == extents[: len(loops)]:
+        _block_product(sizes, loops, *products[0], tiles // 4, target)
+    else:
+        fits = held / (target.caches[1] // 2 if products else target.caches[0] // 2)
+        least = list(steps)
+        if nest.vector_loop is not None and len(loops) > 1:
+            least[nest.vector_loop] = max(steps[nest.vector_loop], _SHORTEST_ROW * nest.lanes)
+        _shrink(sizes, loops, least, max(fits, tiles // 4 if products else tiles))
+    return [0 if size >= n else size for size, n in zip(sizes, extents, strict=True)], bool(split)
+
+
+def _shrink(sizes: list[int], loops: Sequence[int], steps: Sequence[int], factor: float) -> None:
+    """Cut the outer loops first, to multiples of their steps, into about `factor` tiles."""
+    for n in loops:
+        if factor <= 1:
+            return
+        size = min(max(int(sizes[n] / factor) // steps[n], 1) * steps[n], sizes[n])
+        sizes[n], factor = size, factor / (sizes[n] / size)
+
+
+def _block_product(
+    sizes: list[int], loops: Sequence[int], shapes: Shapes, nest: Nest, tiles: int, target: Target
+) -> None:
+    """One register tile's width of columns at a time, against as many rows as L2 holds."""
+    steps = [nest.step(n) for n in range(len(shapes.extents))]
+    blocked = [n for n in (nest.row_loop, nest.vector_loop) if n is not None and n in loops]
+    batch = [n for n in loops if n not in blocked]
+    depth = math.prod(shapes.extents[n] for n in shapes.op.reductions)
+    row_bytes = max(depth, 1) * widest_type(shapes.op).itemsize
+    batches = math.prod(sizes[n] for n in batch)
+    if sum(sizes[n] for n in blocked) * row_bytes <= target.caches[0]:
+        _shrink(sizes, batch + blocked, steps, max(tiles * 4, batches / 16))
+        return
+    _shrink(sizes, batch, steps, batches)
+    for n in blocked:
+        if n == nest.vector_loop and sizes[n] * row_bytes > target.caches[0] // 2:
+            sizes[n] = steps[n]
+        else:
+            _shrink(sizes, [n], steps, sizes[n] * row_bytes / (target.caches[1] // 2))
+    count = math.prod(-(-shapes.extents[n] // sizes[n]) for n in loops)
+    _shrink(sizes, blocked, steps, tiles / count)

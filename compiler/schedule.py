@@ -1,0 +1,196 @@
+"""How to compute a program. Every schedule is legal: a knob applies wherever it can."""
+
+from __future__ import annotations
+
+import json
+import operator
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal, Self, TypeAlias, TypeVar, get_args
+
+from fusetune.compiler.errors import FormatError, ScheduleError
+
+FORMAT_VERSION = 1
+
+Tail: TypeAlias = Literal["peel", "continuous", "pad", "mask", "overlap"]
+Placement: TypeAlias = Literal["inline", "tile", "materialise"]
+ReshapeFolding: TypeAlias = Literal["expansion", "linearisation", "none"]
+TAILS: tuple[Tail, ...] = get_args(Tail)
+PLACEMENTS: tuple[Placement, ...] = get_args(Placement)
+
+T = TypeVar("T")
+Check: TypeAlias = Callable[[Any], Any]  # gives the value in its normal form, or raises
+
+
+class FrozenMap(Mapping[str, T]):
+    def __init__(self, items: Mapping[str, T]) -> None:
+        self._items = dict(sorted(items.items()))
+
+    def __getitem__(self, key: str) -> T:
+        return self._items[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __hash__(self) -> int:
+        return hash(tuple(self._items.items()))
+
+    def __repr__(self) -> str:
+        return repr(self._items)
+
+
+def _among(*choices: Any) -> Check:
+    def check(value: Any) -> Any:
+        if value not in choices:
+            raise ValueError(f"must be one of {', '.join(map(str, choices))}")
+        return choices[choices.index(value)]
+
+    return check
+
+
+def _whole(least: int, most: int = 1 << 40) -> Check:
+    def check(value: Any) -> int:
+        if not hasattr(value, "__index__") or not least <= operator.index(value) <= most:
+            limit = (
+                f"to {most}" if most < 1 << 40 or isinstance(value, int) and value > most else "up"
+            )
+            raise ValueError(f"takes whole numbers from {least} {limit}")
+        return operator.index(value)
+
+    return check
+
+
+def _each(check: Check, distinct: bool = False) -> Check:
+    def check_all(values: Any) -> tuple[Any, ...]:
+        if not isinstance(values, tuple | list):
+            raise ValueError("must be a tuple or a list")
+        checked = tuple(map(check, values))
+        if distinct and len(set(checked)) < len(checked):
+            raise ValueError("must not name a loop twice")
+        return checked
+
+    return check_all
+
+
+def _edges(edges: Any) -> FrozenMap[Placement]:
+    if not isinstance(edges, Mapping) or not all(
+        re.fullmatch(r"\*|\d+(->\d+)?", str(key)) for key in edges
+    ):
+        raise ValueError('must be a dict with keys like "3->7", "3" or "*"')
+    return FrozenMap({str(key): _among(*PLACEMENTS)(value) for key, value in edges.items()})
+
+
+def _kernels(kernels: Any) -> FrozenMap[Knobs]:
+    if not isinstance(kernels, Mapping):
+        raise ValueError("must be a dict")
+    return FrozenMap(
+        {str(k): v if isinstance(v, Knobs) else Knobs.from_dict(v) for k, v in kernels.items()}
+    )
+
+
+def _knob(check: Check, default: Any = None) -> Any:
+    return field(default=default, metadata={"check": check})
+
+
+_flag = _among(False, True)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Knobs:
+    """Choices for a kernel or for one op in it. None leaves the choice to the compiler.
+
+    `docs/schedules.md` says what each one does.
+    """
+
+    tile_sizes: Sequence[int] | None = _knob(_each(_whole(0)))
+    interchange: Sequence[int] | None = _knob(_each(_whole(0), distinct=True))
+    parallel: bool | None = _knob(_flag)
+    split_reduction: bool | None = _knob(_flag)
+    tail: Tail | None = _knob(_among(*TAILS))
+    tile_tail: Tail | None = _knob(_among(*TAILS))
+    single_iter: bool | None = _knob(_flag)
+    vector_loop: int | None = _knob(_whole(0))
+    vector_width: int | None = _knob(_among(1, 2, 4, 8, 16, 32, 64))
+    unroll: int | None = _knob(_whole(1, 16))
+    row_loop: int | None = _knob(_whole(0))
+    rows: int | None = _knob(_whole(1, 16))
+    loop_order: Sequence[int] | None = _knob(_each(_whole(0), distinct=True))
+    pad_inputs_only: bool | None = _knob(_flag)
+    pack_paddings: Sequence[bool] | None = _knob(_each(_flag))
+    hoist_paddings: Sequence[int] | None = _knob(_each(_whole(0)))
+
+    def __post_init__(self) -> None:
+        for knob in fields(self):
+            value = getattr(self, knob.name)
+            if value is not knob.default:
+                try:
+                    object.__setattr__(self, knob.name, knob.metadata["check"](value))
+                except ValueError as error:
+                    raise ScheduleError(f"{knob.name} {error} (got {value!r})") from None
+
+    def given(self) -> dict[str, Any]:
+        """The knobs that differ from their defaults."""
+        values = ((knob, getattr(self, knob.name)) for knob in fields(self))
+        return {knob.name: value for knob, value in values if value != knob.default}
+
+    def overlaid(self, other: Knobs | None) -> Self:
+        """These knobs, with `other`'s in place where it gives them."""
+        return self if other is None else replace(self, **other.given())
+
+    @classmethod
+    def from_dict(cls, knobs: Any) -> Self:
+        if not isinstance(knobs, dict):
+            raise ScheduleError(f"knobs must be given as a dict (got {knobs!r})")
+        if unknown := knobs.keys() - {knob.name for knob in fields(cls)}:
+            raise ScheduleError(f"there is no knob named {', '.join(sorted(unknown))}")
+        return cls(**knobs)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self.given().items())})"
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Schedule(Knobs):
+    """Program-wide knobs, and choices for single fusion edges and kernels that override them."""
+
+    operand_limit: int | None = _knob(_whole(0))
+    reshape_folding: ReshapeFolding = _knob(_among(*get_args(ReshapeFolding)), "expansion")
+    fold_unit_dim_reshapes: bool = _knob(_flag, False)
+    merge_siblings: bool = _knob(_flag, True)
+    edges: Mapping[str, Placement] = _knob(_edges, FrozenMap({}))
+    kernels: Mapping[str, Knobs] = _knob(_kernels, FrozenMap({}))
+
+    def placement(self, producer: int, consumer: int) -> Placement | None:
+        keys = f"{producer}->{consumer}", str(producer), "*"
+        return next((self.edges[key] for key in keys if key in self.edges), None)
+
+    def to_dict(self) -> dict[str, Any]:
+        given = self.given()
+        if self.edges:
+            given["edges"] = dict(self.edges)
+        if self.kernels:
+            given["kernels"] = {key: knobs.given() for key, knobs in self.kernels.items()}
+        return {"version": FORMAT_VERSION, **given}
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), sort_keys=True)
+
+    @staticmethod
+    def from_json(text: str | bytes) -> Schedule:
+        try:
+            knobs = json.loads(text)
+        except ValueError as error:
+            raise FormatError(f"a schedule must be JSON: {error}") from None
+        version = (
+            knobs.pop("version", FORMAT_VERSION) if isinstance(knobs, dict) else FORMAT_VERSION
+        )
+        if version != FORMAT_VERSION:
+            raise FormatError(f"this schedule has format {version!r}, and needs a newer fusetune")
+        return Schedule.from_dict(knobs)
+
+
+UNFUSED = Schedule(edges={"*": "materialise"}, merge_siblings=False)

@@ -1,0 +1,35 @@
+"""Lets the vector loop run on through the outer loops that only continue it in memory.
+
+for i in 0..499: for j in 0..503: y[503*i + j]     →     for j in 0..499*503: y[j]
+"""
+
+from dataclasses import replace
+
+from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.loops import Block, Compute
+from fusetune.compiler.ir.ranges import Ranges, Span, is_nonnegative
+from fusetune.compiler.ir.scalar import READS_LOOPS
+from fusetune.compiler.ir.structured import loop_name
+
+
+def collapse_loops(compute: Compute, ranges: Ranges) -> Block:
+    op, nest = compute.op, compute.nest
+    if nest is None or nest.vector_loop is None or any(compute.errors):
+        return (compute,)
+    inner, box = nest.vector_loop, list(compute.box)
+    moving = [address for _, address in compute.accesses]
+    moving += [each.attribute for each in op.body.instructions if each.op in READS_LOOPS]
+    slopes = [ix.coefficient(index, loop_name(inner)) for index in moving]
+    for outer in reversed(nest.order):
+        same_kind = (outer in op.reductions) == (inner in op.reductions)
+        if outer in (inner, nest.row_loop) or not same_kind:
+            continue
+        continues = all(
+            slope is not None and ix.coefficient(index, loop_name(outer)) == slope * box[inner].size
+            for index, slope in zip(moving, slopes, strict=True)
+        )
+        # Two negative sizes, each an empty range, would make a positive product.
+        if continues and is_nonnegative(box[inner].size, ranges):
+            box[inner] = Span(box[inner].start, box[inner].size * box[outer].size)
+            box[outer] = Span(box[outer].start, 1)
+    return (replace(compute, box=tuple(box)),)

@@ -1,0 +1,83 @@
+"""Contracts `a * b + c` into one FMA, where that cannot make a value differ from itself.
+
+Fusion may compute a value in two places, and `x - max(x)` is only sure to reach 0 if both round
+alike. So products are marked before fusion if the program uses them once, and contracted after it
+only if every copy of their user has them in its body.
+"""
+
+from collections import Counter
+from dataclasses import replace
+
+from fusetune.compiler.ir.dtypes import DType
+from fusetune.compiler.ir.scalar import Body, BodyBuilder, Instruction, Scalar, apply
+from fusetune.compiler.ir.structured import Generic, Program
+
+# The mark that stays on a product which a sum may take in with an FMA.
+CONTRACTIBLE = "contractible"
+
+
+def mark_products(program: Program) -> Program:
+    """Give each product with one use an attribute of its own."""
+    uses = Counter(program.results)
+    uses.update(v for node in program.nodes if not isinstance(node, Generic) for v in node.reads)
+    for op in program.ops:
+        inner = _uses(op.body)
+        for position, each in enumerate(op.body.instructions):
+            if each.op in ("input", "gather"):
+                uses[op.inputs[each.attribute].value] += inner[position]
+
+    def marked(op: Generic) -> Generic:
+        inner = _uses(op.body)
+        for position, output in zip(op.body.yields, op.outputs, strict=True):
+            inner[position] += 0 if output.combiner else uses[output.value] - 1
+        instructions = tuple(
+            each._replace(attribute=(op.id, position))
+            if each.op == "multiply"
+            and each.dtype in (DType.F32, DType.F64)
+            and inner[position] == 1
+            else each
+            for position, each in enumerate(op.body.instructions)
+        )
+        return replace(op, body=Body(instructions, op.body.yields))
+
+    return program.with_nodes(marked(n) if isinstance(n, Generic) else n for n in program.nodes)
+
+
+def contract_products(program: Program) -> Program:
+    """Use the marks, and remove them."""
+    stored = {
+        op.body.instructions[position].attribute
+        for op in program.ops
+        for position, output in zip(op.body.yields, op.outputs, strict=True)
+        if not output.combiner
+    }
+
+    def contracted(op: Generic) -> Generic:
+        builder = BodyBuilder()
+
+        def rewrite(old: Instruction, args: list[Scalar]) -> Scalar | None:
+            if old.op == "multiply" and old.attribute:
+                mark = None if old.attribute in stored else CONTRACTIBLE
+                return builder.emit("multiply", old.dtype, *args, attribute=mark)
+            if old.op in ("add", "subtract"):
+                sign = (lambda x: -x) if old.op == "subtract" else (lambda x: x)
+                if factors := factors_of(args[1]):
+                    return apply("fma", sign(factors[0]), factors[1], args[0])
+                if factors := factors_of(args[0]):
+                    return apply("fma", *factors, sign(args[1]))
+            return None
+
+        return replace(op, body=builder.finish(builder.inline(op.body, rewrite)))
+
+    return program.with_nodes(contracted(n) if isinstance(n, Generic) else n for n in program.nodes)
+
+
+def factors_of(value: Scalar) -> list[Scalar]:
+    """The two factors of a contractible product; none for any other value."""
+    op, _, args, attribute = value.instruction
+    is_marked = op == "multiply" and attribute == CONTRACTIBLE
+    return [Scalar(value.builder, position) for position in args] if is_marked else []
+
+
+def _uses(body: Body) -> Counter[int]:
+    return Counter([*body.yields, *(arg for each in body.instructions for arg in each.args)])
