@@ -11,7 +11,7 @@ from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.dtypes import Array, DType
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.ranges import is_nonnegative, simplify
-from fusetune.compiler.ir.scalar import BodyBuilder, Scalar
+from fusetune.compiler.ir.scalar import READS_LOOPS, BodyBuilder, Scalar
 from fusetune.compiler.ir.structured import (
     Argument,
     Constant,
@@ -107,8 +107,17 @@ class ProgramBuilder:
         if (shape, indices) == (value.shape, identity_map(len(shape))):
             return value
         result = self._value(value.dtype, shape)
-        self._views[result] = self._through_view(Operand(value, indices))
+        self._views[result] = self.through_view(Operand(value, indices))
         return result
+
+    def through_view(self, operand: Operand) -> Operand:
+        """The same elements, read from the tensor that holds them."""
+        if operand.value not in self._views:
+            return operand
+        if operand.map is None:
+            return Operand(self._dense(operand.value), None)
+        point = {loop_name(axis): index for axis, index in enumerate(operand.map)}
+        return self._views[operand.value].substitute(point)
 
     def broadcast(self, value: Value, shape: Shape) -> Value:
         """NumPy's broadcast, for a shape that is known to fit."""
@@ -139,7 +148,7 @@ class ProgramBuilder:
         mapped = [(n, value) for n, (value, indices) in enumerate(inputs) if indices is not None]
         built = build(body, *(body.input(number, value.dtype) for number, value in mapped))
         yields = [built] if isinstance(built, Scalar) else built
-        operands = tuple(map(self._through_view, inputs))
+        operands = tuple(map(self.through_view, inputs))
         op = Generic(bounds, tuple(sorted(reductions)), operands, (), body.finish(yields)).tidied()
         key = op, tuple(outputs)
         if key in self._built:
@@ -200,14 +209,6 @@ class ProgramBuilder:
         self._built[key] = node.results
         return node.results
 
-    def _through_view(self, operand: Operand) -> Operand:
-        if operand.value not in self._views:
-            return operand
-        if operand.map is None:
-            return Operand(self._dense(operand.value), None)
-        point = {loop_name(axis): index for axis, index in enumerate(operand.map)}
-        return self._views[operand.value].substitute(point)
-
     def _dense(self, value: Value) -> Value:
         """`value`, stored in row-major order."""
         return self._copy(value) if value in self._strided or value in self._views else value
@@ -247,6 +248,9 @@ class ProgramBuilder:
                 inputs=tuple(each._replace(value=renamed[each.value]) for each in node.inputs),
                 outputs=tuple(each._replace(value=define(each.value)) for each in node.outputs),
             )
+            maps = (index for each in op.inputs for index in each.map or ())
+            if not (self._equal_symbols or any(map(ix.calls, maps)) or op.body.uses(*READS_LOOPS)):
+                return op
             ranges = op.ranges
             return op.with_indices(lambda index: simplify(self.resolve(index), ranges)).tidied()
 

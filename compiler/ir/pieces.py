@@ -2,6 +2,8 @@
 
 Each is one all-parallel op that reads every piece through a clamped map and then chooses. A choice
 depends on one loop at a time, so a loop can be split where it changes, and the clamps fall away.
+A piece that turns out to be empty at run time is never chosen. If the whole tensor under it is
+empty, there is nothing to clamp to, and the read means nothing.
 """
 
 import operator
@@ -12,7 +14,7 @@ from itertools import accumulate
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.builder import ProgramBuilder
 from fusetune.compiler.ir.index import Index
-from fusetune.compiler.ir.ranges import Span, is_nonnegative
+from fusetune.compiler.ir.ranges import Ranges, Span, is_nonnegative
 from fusetune.compiler.ir.scalar import BodyBuilder, Scalar, select
 from fusetune.compiler.ir.structured import Operand, Shape, Value, identity_map, loop, loop_name
 
@@ -23,10 +25,10 @@ def concatenate(builder: ProgramBuilder, values: Sequence[Value], axis: int) -> 
     if len(pieces) == 1:
         return pieces[0]
     *starts, length = accumulate((piece.shape[axis] for piece in pieces), operator.add, initial=0)
-    shape = _with(pieces[0].shape, axis, length)
+    shape = replaced(pieces[0].shape, axis, length)
     identity = identity_map(len(shape))
     inputs = [
-        Operand(piece, _with(identity, axis, _clamp(loop(axis) - start, piece.shape[axis])))
+        _clamped(builder, shape, piece, replaced(identity, axis, loop(axis) - start))
         for piece, start in zip(pieces, starts, strict=True)
     ]
 
@@ -70,14 +72,14 @@ def _overlay(
         distance = loop(axis) - start
         if isinstance(step, int) and step < 0:
             distance, step = -distance, -step
-        indices.append(_clamp(distance // step, size))
+        indices.append(distance // step)
         conditions += [distance, (size - 1) * step - distance]
         if size != 1:
             conditions.append(-(distance % step))
-    ranges = {loop_name(axis): Span(0, size) for axis, size in enumerate(shape)}
+    ranges = _ranges(builder, shape)
     conditions = [each for each in conditions if not is_nonnegative(builder.resolve(each), ranges)]
     identity = identity_map(len(shape))
-    inputs = [] if 0 in piece.shape else [Operand(piece, tuple(indices))]
+    inputs = [] if 0 in piece.shape else [_clamped(builder, shape, piece, tuple(indices))]
     if isinstance(ground, Value):
         inputs.append(Operand(builder.broadcast(ground, shape), identity))
 
@@ -93,9 +95,30 @@ def _overlay(
     return builder.generic(shape, inputs, [(identity, None)], choose)[0]
 
 
-def _clamp(index: Index, size: Index) -> Index:
-    return 0 if size == 1 else ix.maximum(ix.minimum(index, size - 1), 0)
+def _ranges(builder: ProgramBuilder, bounds: Shape) -> Ranges:
+    return {loop_name(axis): Span(0, builder.resolve(size)) for axis, size in enumerate(bounds)}
 
 
-def _with(entries: Shape, axis: int, entry: Index) -> Shape:
-    return (*entries[:axis], entry, *entries[axis + 1 :])
+def _clamped(builder: ProgramBuilder, bounds: Shape, piece: Value, indices: Shape) -> Operand:
+    ranges = _ranges(builder, bounds)
+
+    def clamp(index: Index, size: Index) -> Index:
+        index, last = builder.resolve(index), builder.resolve(size) - 1
+        if last == 0:
+            return 0
+        if is_nonnegative(index, ranges) and is_nonnegative(last - index, ranges):
+            return index
+        return ix.maximum(ix.minimum(index, last), 0)
+
+    inside = tuple(map(clamp, indices, piece.shape))
+    cut = (size for size, old, new in zip(piece.shape, indices, inside, strict=True) if old != new)
+    if all(is_nonnegative(builder.resolve(size) - 1, {}) for size in cut):
+        return Operand(piece, inside)
+    # An empty view may start beyond the end of its tensor, so clamp to that instead.
+    value, through = builder.through_view(Operand(piece, indices))
+    return Operand(value, tuple(map(clamp, through or (), value.shape)))
+
+
+def replaced(entries: Shape, axis: int, *new: Index) -> Shape:
+    """A shape or a map with other entries, or none, in place of one."""
+    return (*entries[:axis], *new, *entries[axis + 1 :])

@@ -40,6 +40,8 @@ class Box:
 
     def read(self, indices: Shape, array: Array) -> Array:
         """The element that each point reads: a view, if the map is affine."""
+        if not array.size:  # a piece that is empty in this call, and so is never chosen
+            return np.zeros((1,) * len(self.loops), array.dtype)
         corner = [0] * len(indices)
         steps = [0] * len(self.loops)
         for axis, index in enumerate(indices):

@@ -12,6 +12,6 @@ from fusetune.compiler.frontends.numpy.rules import (  # noqa: F401
     ufuncs,
     views,
 )
-from fusetune.compiler.frontends.numpy.tracing import trace
+from fusetune.compiler.frontends.numpy.tracing import inlined, trace
 
-__all__ = ["trace"]
+__all__ = ["inlined", "trace"]

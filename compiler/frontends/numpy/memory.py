@@ -6,6 +6,7 @@ view is read again from that.
 
 from __future__ import annotations
 
+import gc
 import weakref
 from collections.abc import Sequence
 from itertools import pairwise
@@ -14,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from fusetune.compiler.frontends.numpy.patchwork import Patchwork
 from fusetune.compiler.frontends.numpy.recording import (
     EscapeError,
     active,
@@ -22,7 +24,6 @@ from fusetune.compiler.frontends.numpy.recording import (
     refuse_stray,
 )
 from fusetune.compiler.ir import index as ix
-from fusetune.compiler.ir import pieces
 from fusetune.compiler.ir.dtypes import Array, DType
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.structured import Shape, Value, loop, loop_name, row_major
@@ -40,23 +41,28 @@ class Step(NamedTuple):
         entries = (*self.shape, *(self.indices or ()))
         return all(name[0] == "d" for entry in entries for name in ix.variables(entry))
 
-    def read(self, value: Value) -> Value:
+    def read(self, whole: Patchwork) -> Patchwork:
         if self.indices is None:
-            return builder().reshape(value, self.shape)
-        return builder().view(value, self.shape, self.indices)
+            return Patchwork(builder().reshape(whole.whole(), self.shape))
+        return Patchwork(whole.view(self.shape, self.indices))
 
     def read_known(self, array: Array) -> Array:
         shape: Any = self.shape
         if self.indices is None:
             return array.reshape(shape)
-        corner = array[(*(slice(ix.constant_term(i), None) for i in self.indices), ...)]
+        corner: Any = (*(slice(ix.constant_term(index), None) for index in self.indices), ...)
         strides: Any = strides_through(self.indices, array.strides, len(shape))
-        return as_strided(corner, shape, strides)
+        return as_strided(array[corner], shape, strides)
 
-    def write(self, whole: Value, part: Value) -> Value:
-        """`whole`, after `part` is written to this view of it."""
+    def write(self, whole: Patchwork, part: Value) -> None:
+        """Write `part` to this view of `whole`."""
         if self.indices is None:
-            return builder().reshape(part, whole.shape)
+            shape = whole.shape
+            return whole.insert(
+                builder().reshape(part, shape), (0,) * len(shape), (1,) * len(shape)
+            )
+        if 0 in self.shape:
+            return None
         origin = {loop_name(axis): 0 for axis in range(len(self.shape))}
         sizes: list[Index] = [1] * len(self.indices)
         steps: list[Index] = [1] * len(self.indices)
@@ -65,13 +71,8 @@ class Step(NamedTuple):
             for own, name in enumerate(origin):
                 if step := ix.coefficient(index, name):
                     sizes[axis], steps[axis], places[own] = self.shape[own], step, loop(axis)
-        if 0 in self.shape:
-            return whole
-        part = builder().view(part, tuple(sizes), tuple(places))
-        if part.shape == whole.shape and all(step == 1 for step in steps):
-            return part
         starts = tuple(ix.substitute(index, origin) for index in self.indices)
-        return pieces.insert(builder(), whole, part, starts, tuple(steps))
+        return whole.insert(builder().view(part, tuple(sizes), tuple(places)), starts, tuple(steps))
 
 
 class Storage:
@@ -81,64 +82,77 @@ class Storage:
         self, contents: Value | Array, strides: Shape | None = None, is_captured: bool = False
     ) -> None:
         self.recording = active()
-        self.contents = contents
+        self.contents = Patchwork(contents) if isinstance(contents, Value) else contents
         self.dtype = contents.dtype.numpy if isinstance(contents, Value) else contents.dtype
         self.shape: Shape = contents.shape
         self.strides = strides if isinstance(contents, Value) else element_strides(contents)
-        self.is_captured = is_captured  # the array belongs to someone else, and outlives the trace
+        self._is_captured = is_captured  # the array belongs to someone else, and outlives the trace
         self._twins = [self]
         self._is_stale = False
 
-    def read(self, steps: Sequence[Step]) -> Value:
-        value = self.current()
-        for step in steps:
-            value = step.read(value)
-        return value
+    @property
+    def is_ours(self) -> bool:
+        """Whether it belongs to the running trace, which alone may write traced values to it."""
+        return not self._is_captured and self.recording is active()
 
-    def current(self) -> Value:
-        if not isinstance(self.contents, Value):
-            return constant(self.contents)
+    def read(self, steps: Sequence[Step]) -> Value:
+        whole = self._current()
+        for step in steps:
+            whole = step.read(whole)
+        return whole.whole()
+
+    def _current(self) -> Patchwork:
+        if not isinstance(self.contents, Patchwork):
+            return Patchwork(constant(self.contents))
         if self.recording is not active():
             refuse_stray()
         if self._is_stale:
             refuse(
-                "a write to memory that a reshape may or may not share, as NumPy's layout decides",
-                "Call .copy() on the array before the reshape to share it, or after it not to",
+                "a write to memory that a reshape or a view may or may not share",
+                "Call .copy() on the array before a reshape to share it, or on the result not to",
             )
         return self.contents
 
     def write(self, steps: Sequence[Step], value: Value) -> None:
-        wholes = [self.current()]
-        if not isinstance(self.contents, Value):
-            self._forget_array(wholes[0])
+        wholes = [self._take_over()]
         for step in steps[:-1]:
             wholes.append(step.read(wholes[-1]))
-        for step in reversed(steps):
-            value = step.write(wholes.pop(), value)
-        self.contents = value
+        for step, whole in zip(steps[:0:-1], wholes[:0:-1], strict=True):
+            step.write(whole, value)
+            value = whole.whole()
+        if steps:
+            steps[0].write(wholes[0], value)
+        else:
+            self.contents = Patchwork(value)
         for twin in self._twins:
             twin._is_stale = twin is not self
         self._twins = [self]
 
     def twin(self, value: Value) -> Storage:
         """Storage that NumPy may share with this one. A write to either spoils the other."""
-        other = Storage(value, is_captured=self.is_captured)
+        if self.is_ours:
+            self._take_over()
+        other = Storage(value, is_captured=not self.is_ours)
         self._twins.append(other)
         other._twins = self._twins
         return other
 
-    def _forget_array(self, value: Value) -> None:
-        """From now on the real array is out of date, so nobody else may hold it."""
-        array = weakref.ref(self.contents)
-        if not self.is_captured and self.recording is active():
-            self.contents = value
-        if array() is not None:
+    def _take_over(self) -> Patchwork:
+        """Prepare for a write. A real array goes out of date, so nobody else may hold it."""
+        contents, is_private = self._current(), self.is_ours
+        if is_private and contents is not self.contents:
+            array, self.contents = weakref.ref(self.contents), contents
+            if array() is not None:
+                gc.collect()
+                is_private = array() is None
+        if not is_private:
             refuse(
                 "a write of traced values into a plain array",
                 "Pass the array as an argument, make it with np.zeros_like(x, shape=...), "
                 "or write a = a + b for a += b",
                 EscapeError,
             )
+        return contents
 
 
 def dtype_of(dtype: Any) -> DType:

@@ -105,15 +105,32 @@ def cast(item: Any, dtype: Any) -> Tracer:
     return pointwise(lambda element: element, [item], [dtype])
 
 
+def checked(condition: Scalar, value: Scalar, message: str) -> Scalar:
+    return value.builder.emit("check", value.dtype, condition, value, attribute=message)
+
+
+def _narrowed(number: Scalar, dtype: np.dtype[Any]) -> Scalar:
+    limits = np.iinfo(dtype)
+    fits = (number >= limits.min) & (number <= min(limits.max, np.iinfo(int).max))
+    return checked(fits, number, f"a Python integer is out of bounds for {dtype}")
+
+
 def _source(item: Any, dtype: np.dtype[Any]) -> Any:
     """A tensor, an expression of sizes, or a number of this dtype."""
     if isinstance(item, Size | Expr):
         item = index_of(item)
         if isinstance(item, Expr):
-            if dtype.kind in "iu" and dtype.itemsize < 8:
-                for room in (np.iinfo(dtype).max - item, item - np.iinfo(dtype).min):
+            if dtype.kind in "iu" and dtype != np.int64:
+                for room in (min(np.iinfo(dtype).max, 1 << 62) - item, item - np.iinfo(dtype).min):
                     require(room, f"the size {item} is out of bounds for {dtype}")
             return item
+    if (
+        isinstance(item, Tracer)
+        and weak_type(item) is int
+        and dtype.kind in "iu"
+        and dtype != np.int64
+    ):
+        return builder().elementwise((), [item.value], lambda _, n: _narrowed(n, dtype))
     if isinstance(item, Tracer) or not weak_type(item):
         item = operand(item)
         if item.ndim or item.known is None:

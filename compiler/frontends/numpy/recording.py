@@ -1,13 +1,12 @@
 """The trace that is running in this thread, and how it fails."""
 
-import sysconfig
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from types import FrameType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from fusetune.compiler.errors import TraceError
 from fusetune.compiler.ir.builder import ProgramBuilder
@@ -51,6 +50,7 @@ class Recording:
     def __init__(self) -> None:
         self.builder = ProgramBuilder()
         self.refusal: TraceError | None = None
+        self.adapt: Callable[[Any], Any] = lambda item: item  # gives stand-ins, if they are in use
         self._calls = 0
 
     def count_call(self) -> None:
@@ -100,7 +100,7 @@ def record() -> Iterator[Recording]:
 def refuse(construct: str, advice: str, kind: type[TraceError] = TraceError) -> NoReturn:
     error = kind(f"{users_line()}cannot compile {construct}. {advice}.")
     if recording := active():
-        recording.refusal = error
+        recording.refusal = recording.refusal or error
     raise error
 
 
@@ -116,8 +116,8 @@ def users_line() -> str:
 
 
 def is_library(module: str, file: str) -> bool:
-    in_python = Path(file).is_relative_to(sysconfig.get_path("stdlib")) and "-packages" not in file
-    return in_python or module.partition(".")[0] in _LIBRARIES
+    in_python = file.startswith((str(Path(traceback.__file__).parent), "<frozen"))
+    return (in_python and "-packages" not in file) or module.partition(".")[0] in _LIBRARIES
 
 
 def _is_users(frame: FrameType) -> bool:

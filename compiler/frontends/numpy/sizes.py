@@ -22,7 +22,7 @@ def index_of(number: Any) -> Index:
 
 def shape_of(sizes: Any) -> Shape:
     """A shape as NumPy takes it: one size, or a sequence of them."""
-    is_sequence = isinstance(sizes, tuple | list) or getattr(sizes, "ndim", 0)
+    is_sequence = isinstance(sizes, tuple | list) or bool(getattr(sizes, "ndim", None))
     return tuple(map(index_of, sizes if is_sequence else [sizes]))
 
 
@@ -137,7 +137,7 @@ class Size(Traced):
     __int__ = __float__ = __hash__ = __index__
 
     def __bool__(self) -> bool:
-        return bool(self != 0)
+        return bool(operator.ne(self, 0))
 
     def __repr__(self) -> str:
         return str(self.index)

@@ -47,7 +47,10 @@ class Kind(Enum):
 class Traced:
     """Hands every operator and NumPy call to `call`."""
 
-    known: Array | None = None
+    @property
+    def known(self) -> Array | None:
+        """The real array, if it does not depend on the arguments."""
+        return None
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         return call(getattr(np.ufunc, method), (ufunc, *args), kwargs)
@@ -113,10 +116,9 @@ class Tracer(Traced):
         return self.storage.read(self.steps) if known is None else constant(known)
 
     @property
-    def known(self) -> Array | None:  # type: ignore[override]
-        """The real array, if it does not depend on the arguments."""
+    def known(self) -> Array | None:
         contents = self.storage.contents
-        if isinstance(contents, Value) or not all(step.is_static for step in self.steps):
+        if not isinstance(contents, np.ndarray) or not all(step.is_static for step in self.steps):
             return None
         for step in self.steps:
             contents = step.read_known(contents)
@@ -152,6 +154,9 @@ class Tracer(Traced):
 
     def __setattr__(self, name: str, _: Any) -> NoReturn:
         refuse(f"an assignment to .{name}", "Make a new array instead, as x = x.reshape(...) does")
+
+    def __getitem__(self, key: Any) -> Any:
+        return call(operator.getitem, (self, key))
 
     def __iter__(self) -> Iterator[Any]:
         return (self[number] for number in range(len(self)))
@@ -214,7 +219,6 @@ for _name in ARITHMETIC:
 for _name, _function in [
     ("divmod", divmod),
     ("round", round),
-    ("getitem", operator.getitem),
     ("setitem", operator.setitem),
     ("contains", operator.contains),
 ]:
@@ -326,18 +330,10 @@ def _evaluate(
     function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], leave_views: bool
 ) -> Any:
     """Run NumPy itself. A new array comes back as a Tracer, so that it can take traced values."""
-    given: list[tuple[Array, Any]] = []
-
-    def plain(item: Any) -> Any:
-        if type(item) in (tuple, list):
-            return type(item)(map(plain, item))
-        if isinstance(item, np.ndarray):
-            given.append((item.known if isinstance(item, Tracer) else item, item))  # type: ignore[arg-type]
-            return given[-1][0]
-        return item
-
+    given: list[tuple[Any, Any]] = []
     run = function if callable(function) else function.__get__
-    result = run(*plain(list(args)), **{name: plain(item) for name, item in kwargs.items()})
+    options = {name: _plain(item, given) for name, item in kwargs.items()}
+    result = run(*_plain(list(args), given), **options)
     is_sequence = type(result) in (tuple, list)
     results = list(result) if is_sequence else [result]
     for number, each in enumerate(results):
@@ -346,12 +342,22 @@ def _evaluate(
         if same := [source for array, source in given if array is each]:
             results[number] = same[0]
         elif owners := [source for array, source in given if np.may_share_memory(array, each)]:
-            if leave_views and isinstance(owners[0], Tracer) and not owners[0].storage.is_captured:
+            if leave_views and isinstance(owners[0], Tracer) and owners[0].storage.is_ours:
                 return _A_VIEW
             results[number] = captured(each) if active() else each
         elif active():
             results[number] = Tracer(Storage(each if each.base is None else each.copy("K")))
     return type(result)(results) if is_sequence else results[0]
+
+
+def _plain(item: Any, given: list[tuple[Any, Any]]) -> Any:
+    """`item` with real arrays in it. Each is added to `given`, beside what stood for it."""
+    if type(item) in (tuple, list):
+        return type(item)(_plain(each, given) for each in item)
+    if not isinstance(item, np.ndarray):
+        return item
+    given.append((item.known if isinstance(item, Tracer) else item, item))
+    return given[-1][0]
 
 
 def captured(array: Array) -> Tracer:

@@ -10,7 +10,8 @@ import numpy as np
 
 from fusetune.compiler.frontends.numpy.memory import Storage, dtype_of, element_strides
 from fusetune.compiler.frontends.numpy.operands import array, check_class
-from fusetune.compiler.frontends.numpy.recording import builder, record, refuse
+from fusetune.compiler.frontends.numpy.recording import EscapeError, active, builder, record, refuse
+from fusetune.compiler.frontends.numpy.stand_ins import StandIns
 from fusetune.compiler.frontends.numpy.tracer import Kind, Traced, Tracer
 from fusetune.compiler.frontends.specs import ArraySpec, Dynamic, example_shapes
 from fusetune.compiler.ir import trees
@@ -21,7 +22,24 @@ from fusetune.compiler.ir.trees import Branch, Static, Tree
 
 def trace(function: Callable[..., Any], *example_args: Any) -> Program:
     """The program that `function` runs for arguments like these. An ArraySpec may stand for one."""
-    with record():
+    try:
+        return _trace(function, example_args, with_stand_ins=False)
+    except EscapeError:
+        pass  # outside this block, a second failure is not chained to the first
+    return _trace(function, example_args, with_stand_ins=True)
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any] | None:
+    """What to call in place of a compiled `function` while another is traced. Otherwise None."""
+    recording = active()
+    return recording.adapt(function) if recording else None
+
+
+def _trace(function: Callable[..., Any], example_args: Any, with_stand_ins: bool) -> Program:
+    with record() as recording:
+        stand_ins = StandIns()
+        if with_stand_ins:
+            recording.adapt = stand_ins.of
         examples, parameters = trees.flatten(example_args, _is_example)
         specs = [each for each in examples if isinstance(each, ArraySpec)]
         shapes = iter(example_shapes(specs)[0])
@@ -30,7 +48,9 @@ def trace(function: Callable[..., Any], *example_args: Any) -> Program:
             for each in examples
         ]
         before = [each.value for each in tracers]
-        returned = function(*trees.unflatten(parameters, tracers))
+        arguments = map(recording.adapt, trees.unflatten(parameters, tracers))
+        returned = recording.adapt(function)(*arguments)
+        stand_ins.check_closures()
         results, returns = trees.flatten(returned, _is_result)
         _check_statics(returns)
         updated = [n for n, each in enumerate(tracers) if each.value != before[n]]

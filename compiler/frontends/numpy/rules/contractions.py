@@ -141,7 +141,7 @@ def einsum(
         indices = tuple(loop(kept.index(label)) for label in labels)
         result = x.window(tuple(map(sizes.__getitem__, kept)), indices, len(labels) == len(kept))
     else:
-        while len(factors) > 2 and _is_worth_splitting(factors, kept):
+        while optimize and len(factors) > 2 and _is_worth_splitting(factors, kept):
             factors = _with_one_pair_contracted(factors, kept, dtype)
         result = fresh(contract(factors, kept, dtype).value, Kind.ARRAY if kept else Kind.SCALAR)
     if out is None:

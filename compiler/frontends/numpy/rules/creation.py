@@ -105,7 +105,7 @@ def linspace(
     wide = result_type(start, stop, 1.0)
     first, last, numbers = cast(start, wide), cast(stop, wide), iota((index_of(num),), 0)
     intervals = ix.maximum(index_of(num) - endpoint, 1)
-    points = cast(numbers, wide) * ((last - first) / intervals) + first
+    points = cast(numbers, wide) * (np.subtract(last, first) / intervals) + first
     return cast(where(numbers == intervals, last, points), dtype or wide)
 
 

@@ -187,7 +187,7 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
 
 @computes(np.sinc)
 def sinc(x: Any) -> Any:
-    angle = np.pi * array(x)
+    angle = np.multiply(np.pi, array(x))
     angle = np.where(angle, angle, np.finfo(angle.dtype).eps)
     return np.sin(angle) / angle
 

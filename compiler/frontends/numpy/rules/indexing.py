@@ -7,9 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from fusetune.compiler.frontends.numpy.operands import array, cast, dims, pointwise, weak_type
+from fusetune.compiler.frontends.numpy.operands import (
+    array,
+    cast,
+    checked,
+    dims,
+    pointwise,
+    weak_type,
+)
 from fusetune.compiler.frontends.numpy.recording import builder, refuse
-from fusetune.compiler.frontends.numpy.rules.ufuncs import checked
 from fusetune.compiler.frontends.numpy.rules.views import (
     broadcast_to,
     expand_dims,
@@ -106,7 +112,7 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
 def take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Tracer:
     x = ravel(a) if axis is None else array(a)
     axis = normalize_axis_index(axis or 0, x.ndim)
-    positions = cast(indices, np.int64) if array(indices).dtype == bool else array(indices)
+    positions: Any = cast(indices, np.int64) if array(indices).dtype == bool else array(indices)
     if mode == "wrap":
         positions = cast(positions, np.int64) % x.shape[axis]
     elif mode == "clip":
@@ -123,7 +129,7 @@ def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Tracer:
     return getitem(x, tuple(indices if a == axis else iota(x.dims, a) for a in range(x.ndim)))
 
 
-def iota(shape: Shape, axis: int) -> Tracer:
+def iota(shape: Shape, axis: int) -> Any:
     """The position along one axis, in a shape that broadcasts to `shape`."""
     sizes = tuple(n if each == axis else 1 for each, n in enumerate(shape))
     return fresh(builder().elementwise(sizes, [], lambda body: body.index(loop(axis))))
@@ -295,7 +301,7 @@ def _scatter(selection: Selection, values: Tracer) -> Tracer:
             "a write through index arrays that are known only at run time",
             "Pair them with np.arange, as in a[np.arange(n), i] = v, or use np.where",
         )
-    is_written = array(writers >= 0)
+    is_written: Any = array(writers >= 0)
     for axis in arrays.keys() - known.keys():
         positions = _in_range(arrays[axis], view.dims[axis])
         positions = getitem(ravel(broadcast_to(positions, index_shape)), writers)

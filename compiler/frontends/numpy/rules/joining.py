@@ -18,7 +18,6 @@ from fusetune.compiler.frontends.numpy.rules.views import (
     flip,
     moveaxis,
     ravel,
-    replaced,
     reshape,
 )
 from fusetune.compiler.frontends.numpy.sizes import (
@@ -33,6 +32,7 @@ from fusetune.compiler.frontends.numpy.tracer import Tracer, fresh, is_known, se
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir import pieces
 from fusetune.compiler.ir.index import Index
+from fusetune.compiler.ir.pieces import replaced
 from fusetune.compiler.ir.structured import identity_map, loop
 
 
@@ -40,7 +40,7 @@ def _along(x: Tracer, axis: int, start: Any = None, stop: Any = None) -> Tracer:
     return getitem(x, (*[slice(None)] * axis, slice(start, stop)))
 
 
-def _part(x: Tracer, axis: int, start: Index, count: Index) -> Tracer:
+def _part(x: Tracer, axis: int, start: Index, count: Index) -> Any:
     """A slice that is known to lie inside the array."""
     indices = replaced(identity_map(x.ndim), axis, loop(axis) + start)
     return x.window(replaced(x.dims, axis, count), indices)
@@ -51,14 +51,14 @@ def concatenate(
     arrays: Any, axis: int | None = 0, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Tracer:
     arrays = list(arrays)
-    dtype = result_type(*arrays) if dtype is None else dtype
+    dtype = result_type(*map(array, arrays)) if dtype is None else dtype
     parts = [ravel(each) if axis is None else array(each) for each in arrays]
     first = parts[0]
     if not first.ndim or any(part.ndim != first.ndim for part in parts):
         raise ValueError("the arrays to join must have the same number of dimensions, at least one")
     axis = normalize_axis_index(axis or 0, first.ndim)
     for part in parts:
-        if axis is not None and not np.can_cast(part.dtype, dtype, casting) and len(dims(part)):
+        if not np.can_cast(part.dtype, dtype, casting):
             raise TypeError(f"Cannot cast {part.dtype} to {dtype} by the rule {casting!r}")
         for one, other in zip(replaced(first.dims, axis), replaced(part.dims, axis), strict=True):
             equate(one, other, f"cannot join shapes {first.dims} and {part.dims} on axis {axis}")
@@ -154,8 +154,9 @@ def pad(
     if mode == "constant" and not dims(constant_values) and x.ndim:
         fill = array(constant_values)
         known = fill.known
-        ground = cast(fill, x.dtype).value if known is None else known.astype(x.dtype)[()]
-        return fresh(pieces.pad(builder(), x.value, *zip(*widths, strict=True), ground))
+        ground: Any = cast(fill, x.dtype).value if known is None else known.astype(x.dtype)[()]
+        lows, highs = zip(*widths, strict=True)
+        return fresh(pieces.pad(builder(), x.value, lows, highs, ground))
     for axis, fills in enumerate(_pairs(constant_values, x.ndim)):
         low, high = widths[axis]
         if mode == "constant":
@@ -242,7 +243,9 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
     axis = normalize_axis_index(axis, x.ndim)
     parts = [array(each) for each in (prepend, x, append) if each is not None]
     edge = replaced(x.dims, axis, 1)
-    joined = concatenate([each if each.ndim else broadcast_to(each, edge) for each in parts], axis)
+    joined: Any = concatenate(
+        [each if each.ndim else broadcast_to(each, edge) for each in parts], axis
+    )
     for _ in range(n):
         ufunc = np.not_equal if joined.dtype == bool else np.subtract
         joined = ufunc(_along(joined, axis, 1), _along(joined, axis, None, -1))
@@ -251,7 +254,7 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
 
 @arranges(np.gradient)
 def gradient(f: Any, *varargs: Any, axis: Any = None) -> Any:
-    x = array(f) if array(f).dtype.kind == "f" else cast(f, float)
+    x = cast(f, float) if array(f).dtype.kind in "iu" else array(f)
     axes = axes_of(axis, x.ndim)
     spacings = varargs * len(axes) if len(varargs) == 1 else varargs or (1.0,) * len(axes)
     if any(map(dims, spacings)):

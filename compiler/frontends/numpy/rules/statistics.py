@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fusetune.compiler.frontends.numpy.memory import dtype_of
-from fusetune.compiler.frontends.numpy.operands import array, cast, pointwise
+from fusetune.compiler.frontends.numpy.operands import array, cast, checked, pointwise
 from fusetune.compiler.frontends.numpy.recording import refuse
 from fusetune.compiler.frontends.numpy.rules.reductions import accumulator, fold, reduce
 from fusetune.compiler.frontends.numpy.rules.views import axes_of, fitted, moveaxis, size
@@ -103,7 +103,12 @@ def average(a: Any, axis: int | None = None, weights: Any = None, *, keepdims: b
         weights = moveaxis(weights[(*[None] * (x.ndim - 1), ...)], -1, axis)
     dtype = np.result_type(_float_type(x), weights.dtype)
     total = np.sum(np.multiply(x, weights, dtype=dtype), axis, keepdims=keepdims)
-    return total / np.sum(weights, axis, dtype, keepdims=keepdims)
+    scale = np.sum(weights, axis, dtype, keepdims=keepdims)
+    return pointwise(
+        lambda total, scale: total / checked(scale.differs(0), scale, "the weights sum to zero"),
+        [total, scale],
+        [dtype] * 2,
+    )
 
 
 @computes(np.ptp)

@@ -12,6 +12,7 @@ from fusetune.compiler.frontends.numpy.memory import dtype_of
 from fusetune.compiler.frontends.numpy.operands import (
     Build,
     array,
+    checked,
     operand,
     pointwise,
     weak_type,
@@ -19,7 +20,7 @@ from fusetune.compiler.frontends.numpy.operands import (
 from fusetune.compiler.frontends.numpy.recording import refuse
 from fusetune.compiler.frontends.numpy.rules.views import fitted
 from fusetune.compiler.frontends.numpy.tables import RULES, arranges, computes
-from fusetune.compiler.frontends.numpy.tracer import COMPARISONS, Kind, Tracer, fresh, settled
+from fusetune.compiler.frontends.numpy.tracer import Kind, Tracer, fresh, settled
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.scalar import Scalar, apply, select
 
@@ -67,10 +68,6 @@ def scalar_function(name: str, *args: Scalar) -> Scalar:
         if name in ("isnan", "isinf", "isfinite"):
             return first.builder.constant(name == "isfinite", DType.BOOL)
     return apply(instruction(name, first.dtype), *args)
-
-
-def checked(condition: Scalar, value: Scalar, message: str) -> Scalar:
-    return value.builder.emit("check", value.dtype, condition, value, attribute=message)
 
 
 def _power(base: Scalar, exponent: Scalar) -> Scalar:
@@ -173,7 +170,7 @@ def outer(ufunc: np.ufunc, left: Any, right: Any, dtype: Any = None) -> Any:
 
 def _is_half(exponent: Any) -> bool:
     """NumPy takes a square root for this scalar exponent, which differs at -0 and -inf."""
-    number = exponent.known if isinstance(exponent, Tracer) else exponent
+    number: Any = exponent.known if isinstance(exponent, Tracer) else exponent
     return type(number) in (float, np.ndarray) and np.ndim(number) == 0 and bool(number == 0.5)
 
 
@@ -227,7 +224,8 @@ _OPERATORS: dict[Any, np.ufunc] = {
     operator.lshift: np.left_shift, operator.rshift: np.right_shift,
     operator.neg: np.negative, operator.pos: np.positive,
     operator.abs: np.absolute, operator.invert: np.invert,
-    **{getattr(operator, a): getattr(np, b) for a, b in zip(COMPARISONS, _COMPARISONS, strict=True)},
+    operator.eq: np.equal, operator.ne: np.not_equal, operator.lt: np.less,
+    operator.le: np.less_equal, operator.gt: np.greater, operator.ge: np.greater_equal,
 }  # fmt: skip
 
 

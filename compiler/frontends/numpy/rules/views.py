@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 from fusetune.compiler.frontends.numpy.memory import Step, is_contiguous
-from fusetune.compiler.frontends.numpy.operands import array, dims
+from fusetune.compiler.frontends.numpy.operands import array, dims, weak_type
 from fusetune.compiler.frontends.numpy.recording import builder, refuse
 from fusetune.compiler.frontends.numpy.sizes import (
     at_least_zero,
@@ -24,15 +24,12 @@ from fusetune.compiler.frontends.numpy.tables import arranges
 from fusetune.compiler.frontends.numpy.tracer import Kind, Traced, Tracer, fresh
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.index import Index
+from fusetune.compiler.ir.pieces import replaced
 from fusetune.compiler.ir.structured import Shape, identity_map, loop, row_major
 
 
 def axes_of(axis: Any, rank: int) -> tuple[int, ...]:
     return tuple(range(rank)) if axis is None else normalize_axis_tuple(axis, rank)
-
-
-def replaced(entries: Shape, axis: int, *new: Index) -> Shape:
-    return (*entries[:axis], *new, *entries[axis + 1 :])
 
 
 @arranges(np.shape, np.ndarray.shape)
@@ -59,10 +56,11 @@ def length(a: Any) -> Any:
 
 @arranges(np.result_type)
 def promoted(*arrays_and_dtypes: Any) -> Any:
-    return np.result_type(
-        *(a.__class__(0) if isinstance(a, Traced) and not isinstance(a, np.ndarray) else
-          a.dtype if isinstance(a, Traced) else a for a in arrays_and_dtypes)
-    )  # fmt: skip
+    items = (
+        (weak_type(each) or array(each).dtype.type)(0) if isinstance(each, Traced) else each
+        for each in arrays_and_dtypes
+    )
+    return np.result_type(*items)
 
 
 arranges(np.ndarray.itemsize)(lambda a: a.dtype.itemsize)
@@ -200,7 +198,7 @@ def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tracer:
 
 
 @arranges(sliding_window_view)
-def sliding_windows(x: Any, window_shape: Any, axis: Any = None) -> Tracer:
+def sliding_windows(x: Any, window_shape: Any, axis: Any = None) -> Any:
     x, widths = array(x), shape_of(window_shape)
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, None, True)
     sizes, indices = list(x.dims), list(identity_map(x.ndim))
@@ -262,8 +260,9 @@ def _completed(sizes: Shape, count: Index) -> Shape:
     unknown = [axis for axis, n in enumerate(sizes) if isinstance(n, int) and n < 0]
     if unknown:
         rest = ix.product(replaced(sizes, unknown[0]))
-        if len(unknown) > 1 or rest == 0:
+        if len(unknown) > 1:
             raise ValueError(message)
+        require(rest - 1, message)
         sizes = replaced(sizes, unknown[0], count // rest)
     for each in sizes:
         require(each, message)
