@@ -1,0 +1,128 @@
+"""What happened when one schedule of one program was tried on one machine."""
+
+from __future__ import annotations
+
+import json
+import statistics
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Literal, TypeAlias
+
+from fusetune.compiler.errors import FormatError
+from fusetune.compiler.schedule import Schedule
+from fusetune.compiler.target import Target
+
+FORMAT_VERSION = 1
+
+Status: TypeAlias = Literal["ok", "illegal", "compile_error", "wrong_result", "crash", "timeout"]
+# A `trial` is a candidate of the search. The others are timed together, at the end of a run.
+Role: TypeAlias = Literal["trial", "unfused", "default", "finalist", "winner"]
+Sizes: TypeAlias = tuple[tuple[str, int], ...]  # a value for each of the program's symbols
+
+_DRIFT_WINDOW = 2  # measurements on either side
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The runs at one example size."""
+
+    sizes: Sizes
+    samples: tuple[float, ...]  # seconds for each call
+    kernels: tuple[tuple[str, float], ...]  # each kernel's key and seconds, in execution order
+
+    @property
+    def seconds(self) -> float:
+        return statistics.median(self.samples)
+
+
+@dataclass(frozen=True)
+class Measurement:
+    program: str  # its hash
+    schedule: Schedule
+    target: Target
+    codegen_version: int
+    status: Status
+    timings: tuple[Timing, ...] = ()  # one for each example size; none unless the status is ok
+    reference: float | None = None  # seconds that `Schedule()` took at the same moment
+    message: str = ""  # why it failed
+    role: Role = "trial"
+    run: str = ""  # names the tuning run
+    time: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+    def __post_init__(self) -> None:
+        if bool(self.timings) != (self.status == "ok"):
+            raise ValueError("a measurement has timings if and only if its status is ok")
+
+    @property
+    def seconds(self) -> float | None:
+        """The geometric mean over the example sizes. None for a failure."""
+        times = [timing.seconds for timing in self.timings]
+        return statistics.geometric_mean(times) if times else None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "version": FORMAT_VERSION,
+            **vars(self),
+            "seconds": self.seconds,
+            "schedule": self.schedule.to_dict(),
+            "target": asdict(self.target),
+            "timings": [asdict(timing) for timing in self.timings],
+            "time": self.time.isoformat(),
+        }
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict())
+
+    @staticmethod
+    def from_json(text: str) -> Measurement:
+        try:
+            fields = json.loads(text)
+            if (version := fields.pop("version")) != FORMAT_VERSION:
+                raise FormatError(f"a measurement of format {version} needs a newer fusetune")
+            del fields["seconds"]
+            fields["schedule"] = Schedule.from_json(json.dumps(fields["schedule"]))
+            fields["target"] = Target.from_json(json.dumps(fields["target"]))
+            fields["timings"] = timings_from(fields["timings"])
+            fields["time"] = datetime.fromisoformat(fields["time"])
+            return Measurement(**fields)
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise FormatError(f"not a measurement: {error}") from None
+
+
+def timings_from(stored: Sequence[dict[str, Any]]) -> tuple[Timing, ...]:
+    """The inverse of `asdict`, after a trip through JSON."""
+    return tuple(
+        Timing(
+            tuple((name, size) for name, size in each["sizes"]),
+            tuple(each["samples"]),
+            tuple((key, seconds) for key, seconds in each["kernels"]),
+        )
+        for each in stored
+    )
+
+
+def drift_factors(measurements: Sequence[Measurement]) -> list[float]:
+    """What to multiply each one's times by, to undo changes in the machine's speed.
+
+    The measurements are in the order in which they were made. Each is compared with those of the
+    same program, target and sizes, through the reference times just around it in its run.
+    """
+    runs: dict[object, dict[str, list[int]]] = {}
+    for number, each in enumerate(measurements):
+        if each.reference:
+            sizes = tuple(timing.sizes for timing in each.timings)
+            kind = each.program, each.target, each.codegen_version, sizes
+            runs.setdefault(kind, {}).setdefault(each.run, []).append(number)
+
+    def reference(numbers: Sequence[int]) -> float:
+        return statistics.median(measurements[number].reference or 0 for number in numbers)
+
+    factors = [1.0] * len(measurements)
+    for alike in runs.values():
+        usual = reference([number for run in alike.values() for number in run])
+        for run in alike.values():
+            for position, number in enumerate(run):
+                around = run[max(position - _DRIFT_WINDOW, 0) : position + _DRIFT_WINDOW + 1]
+                factors[number] = usual / reference(around)
+    return factors

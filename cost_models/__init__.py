@@ -1,0 +1,1 @@
+"""Models that predict how long a kernel takes, without compiling it."""
