@@ -49,7 +49,7 @@ _RULES: dict[DType, Rules] = {
     DType.BOOL: integers.BOOL_RULES,
     DType.F16: {**_HALF_RULES, **exact.FORMAT_RULES},
     DType.F32: _FLOAT_RULES,
-    DType.F64: _FLOAT_RULES,
+    DType.F64: {**_FLOAT_RULES, "cast": exact.double_to_half},
 }
 
 # The instructions that `expand` rewrites, for some dtype.
@@ -62,11 +62,18 @@ def expand(body: Body) -> Body:
     return builder.finish(builder.inline(body, _rewrite))
 
 
+def _is_primitive(instruction: Instruction, given: DType) -> bool:
+    match instruction.op:
+        case "bitwise_count":  # the primitive keeps its argument's dtype, where NumPy gives u8
+            return instruction.dtype == given
+        case "cast":
+            return (given, instruction.dtype) != (DType.F64, DType.F16)
+    return instruction.op not in _RULES[given]
+
+
 def _rewrite(instruction: Instruction, args: list[Scalar]) -> Scalar | None:
-    if not args or instruction.op not in _RULES[args[0].dtype]:
+    if not args or _is_primitive(instruction, args[0].dtype):
         return None
-    if instruction.op == "bitwise_count" and instruction.dtype == args[0].dtype:
-        return None  # the primitive keeps its argument's dtype, where NumPy gives u8
     # A rule sees which of its arguments are constants, and nothing else about them.
     leaves = tuple(
         arg.instruction

@@ -137,6 +137,13 @@ def spacing(x: Scalar) -> Scalar:
     return select(abs(x) < math.inf, nextafter(x, towards) - x, math.nan)
 
 
+def double_to_half(x: Scalar) -> Scalar:
+    """CPUs get there through float32. Rounding to odd on the way keeps that to one rounding."""
+    dropped = (1 << (format_of(DType.F64).fraction_bits - format_of(DType.F32).fraction_bits)) - 1
+    odd = (bits(x) | ((bits(x) & dropped) + dropped)) & ~dropped
+    return odd.bitcast(DType.F64).cast(DType.F32).cast(DType.F16)
+
+
 # These depend on the format, so float16 cannot borrow them from float32.
 FORMAT_RULES: Rules = {"nextafter": nextafter, "spacing": spacing}
 
