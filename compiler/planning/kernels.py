@@ -191,7 +191,7 @@ def _plan_stages(
 
         shapes = Shapes(
             op,
-            tuple(map(program.estimate, sizes)),
+            tuple(program.estimate(size) or 1 for size in sizes),
             tuple(None if indices is None else strides(v, indices) for v, indices in op.inputs),
             tuple(strides(each.value, each.map) for each in op.outputs if op is group.root),
         )

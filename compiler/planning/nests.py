@@ -119,7 +119,7 @@ def shapes_of(compute: Compute, ranges: Ranges, program: Program) -> Shapes:
     sizes = (largest_size(span, n, ranges) for span, n in zip(compute.box, op.bounds, strict=True))
     strides = (strides_of(address, len(op.bounds), program) for _, address in compute.accesses)
     inputs = tuple(None if indices is None else next(strides) for _, indices in op.inputs)
-    return Shapes(op, tuple(map(program.estimate, sizes)), inputs, tuple(strides))
+    return Shapes(op, tuple(program.estimate(size) or 1 for size in sizes), inputs, tuple(strides))
 
 
 def worth_packing(shapes: Shapes, nest: Nest) -> list[bool]:
