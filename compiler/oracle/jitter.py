@@ -25,10 +25,14 @@ def measure_spreads(
     """The furthest that each element moved from its centre; infinity if it became or left NaN.
 
     Runs come in pairs with opposite errors, so that one of them crosses any threshold that is near.
+    If a single step could give anything, no sample says enough, and every spread is infinite.
     """
     spreads = [np.zeros(centre.shape) for centre in centres]
     for seed, sign in itertools.product(range(_PAIRS), (1, -1)):
-        results = interpret_with(_Jitter(seed, sign, like_numpy), program, arrays)
+        jitter = _Jitter(seed, sign, like_numpy)
+        results = interpret_with(jitter, program, arrays)
+        if jitter.is_lost:
+            return [np.full(centre.shape, np.inf) for centre in centres]
         for spread, centre, result in zip(spreads, centres, results, strict=True):
             gap = np.abs(result.low.astype(np.float64) - centre)
             gap = np.where(gap > 0, gap, np.inf)
@@ -42,10 +46,11 @@ class _Jitter(Bounds):
     def __init__(self, seed: int, sign: int, like_numpy: bool) -> None:
         super().__init__(like_numpy)
         self._seed, self._sign, self._steps = seed, sign, itertools.count()
+        self.is_lost = False
 
     def apply(self, name: str, dtype: DType, args: Sequence[Interval]) -> Interval:
-        if name in ("equal", "not_equal") and args[0].is_float:
-            # No random error would hit the one value that is equal.
+        if name in ("equal", "not_equal") and args[0].is_float and self._sign > 0:
+            # No random error would hit the one value that is equal, so half of the runs are lax.
             near = args[0].widened(_EQUAL_WITHIN_ULPS).contains(args[1].low)
             return Interval.exactly(
                 np.asarray((near & ~np.isnan(args[1].low)) == (name == "equal"))
@@ -75,6 +80,5 @@ class _Jitter(Bounds):
             radius = (value.high - value.low) / 2
             beyond = (value.low + radius * (1 + noise)).astype(point.dtype)
             point = np.where((radius > 0) & (radius < np.inf), beyond, point)
-            if value.nan is not None:
-                point = np.where(value.nan & (np.abs(noise) > 1.5), np.nan, point)
+            self.is_lost |= value.nan is not None and bool((value.nan & ~np.isnan(point)).any())
         return Interval.exactly(point)

@@ -19,6 +19,7 @@ from fusetune.compiler.oracle.jitter import measure_spreads
 _LOOSE_SHARE, _LOOSE_WIDTH = 0.25, 0.01
 # A kernel may then be off by this many times the spread that was measured, plus a few ULP.
 _SPREADS, _SPARE_ULPS = 8, 16
+_FEWEST_VOTES = 32
 
 
 @dataclass(frozen=True)
@@ -84,11 +85,14 @@ class _Target:
 
     def narrowed(self, spread: Array) -> _Target:
         """No element may be off by much more than the largest spread, nor most by the usual one."""
-        measured = np.isfinite(spread)
+        measured = np.isfinite(spread) & np.isfinite(self.wanted)
         if not measured.any():
             return self
         usual, largest = np.quantile(spread[measured], [0.9, 1], method="higher")
-        return _Target(self.wanted, self._within(largest, measured), self._within(usual, measured))
+        # A result that never moved is a matter of jumps, of which a few runs can miss some.
+        allowed = self._within(largest, measured) if largest else self.allowed
+        can_vote = self.wanted.size >= _FEWEST_VOTES
+        return _Target(self.wanted, allowed, self._within(usual, measured) if can_vote else None)
 
     def is_loose(self) -> bool:
         if self.allowed.low is self.allowed.high:

@@ -27,7 +27,8 @@ def stepped(array, ulps):
 
 
 def test_right_kernels_pass_on_random_programs():
-    for seed in range(80):
+    hard = [470, 1774, 2451, 3052, 4365, 13070]  # outcomes that random errors alone miss
+    for seed in [*range(80), *hard]:
         program, arrays = random_case(seed)
         results = interpret_with(Liberal(seed), program, arrays)
         assert Reference.of(program, arrays).mismatch(results) is None, seed
@@ -38,7 +39,8 @@ def test_messages():
     reference = pickle.loads(pickle.dumps(Reference.of(pointwise(lambda x: x + 1, x), [x])))
     assert reference.mismatch([x + 1]) is None
     assert reference.mismatch([np.where(x == 5, 0, x + 1)]) == (
-        "result 0 at [1, 2] is 0.0, but 6.0 is wanted, with an error of at most 0 (1 of 6 are wrong)"
+        "result 0 at [1, 2] is 0.0, but 6.0 is wanted, with an error of at most 0 "
+        "(1 of 6 are wrong)"
     )
     assert reference.mismatch([x.T]) == "result 0 is float32[3, 2], but float32[2, 3] is wanted"
     assert reference.mismatch([]) == "the number of results is 0, but 1 is wanted"
@@ -154,6 +156,13 @@ def test_deep_programs_are_still_checked():
     wrong_tail[-1, -1] += 0.1
     assert accepts(right)
     assert not any(map(accepts, [wrong_tail, right * 1.02, right * np.nan]))
+
+    def signs(b, x, w):
+        return b.elementwise(x.shape, [layers(b, x, w)], lambda _, y: y > 0)
+
+    accepts = judge(build(signs, *arrays), *arrays)
+    assert accepts(right > 0)
+    assert not accepts(right < 0)
 
 
 def test_a_chaotic_program_is_not_held_to_one_answer():
