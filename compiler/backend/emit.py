@@ -118,9 +118,8 @@ class _Function:
             self._enter(loop, counter)
             body() if body else self.block(loop.body)
             out.line(f"{following} = add nsw i64 {counter}, {loop.step}")
-            out.line(
-                f"br i1 {out.value(f'icmp slt i64 {following}, {stop}')}, label %{head}, label %{after}"
-            )
+            more = out.value(f"icmp slt i64 {following}, {stop}")
+            out.line(f"br i1 {more}, label %{head}, label %{after}")
         last = out.block
         extent = loop.stop - loop.start
         may_skip = not isinstance(extent, int) or extent <= 0

@@ -43,7 +43,10 @@ _BY_KIND = {
     "maximum": ("", "@smax", "@umax"),
     "minimum": ("", "@smin", "@umin"),
     "bitwise_count": ("", "@ctpop", "@ctpop"),
-    **{name: (f"@{name}", "", "") for name in "sqrt fma floor ceil trunc rint copysign".split()},
+    **{
+        name: (f"@{name}", "", "")
+        for name in ("sqrt", "fma", "floor", "ceil", "trunc", "rint", "copysign")
+    },
 }
 _FLOATS = {DType.F16: "half", DType.F32: "float", DType.F64: "double"}
 

@@ -63,7 +63,7 @@ class Writer:
 
     @contextmanager
     def branch(self, condition: str, rarely: bool = False) -> Iterator[str]:
-        """Run what is written inside only if `condition` holds. Gives the block that may skip it."""
+        """Run what is written inside only if `condition` holds. Gives the block before it."""
         before, then, after = self.block, self.name("then"), self.name("after")
         with self.scope() as inner:
             self.label(then)

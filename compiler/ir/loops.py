@@ -1,4 +1,4 @@
-"""The loop level: buffers, loops and conditions, around ops on tiles and later vector instructions."""
+"""The loop level: buffers, loops and conditions, around ops on tiles or vector instructions."""
 
 from __future__ import annotations
 
@@ -183,6 +183,19 @@ def walk(block: Block) -> Iterator[Statement]:
         yield statement
         if isinstance(statement, Loop | When):
             yield from walk(statement.body)
+
+
+def buffers(block: Block) -> list[Buffer]:
+    """Each buffer that `block` reads or writes, in the order of first use."""
+    found: list[Buffer] = []
+    for each in walk(block):
+        if isinstance(each, Compute):
+            found += [view.buffer for view in each.inputs + each.outputs + each.errors if view]
+        elif isinstance(each, Store):
+            found.append(each.buffer)
+        elif isinstance(each, Let) and each.op in ("load", "gather"):
+            found.append(each.attribute[0] if each.op == "load" else each.attribute)
+    return list(dict.fromkeys(found))
 
 
 def map_computes(

@@ -60,11 +60,11 @@ def contract_products(program: Program) -> Program:
                 mark = None if old.attribute in stored else CONTRACTIBLE
                 return builder.emit("multiply", old.dtype, *args, attribute=mark)
             if old.op in ("add", "subtract"):
-                sign = (lambda x: -x) if old.op == "subtract" else (lambda x: x)
+                adds = old.op == "add"
                 if factors := factors_of(args[1]):
-                    return apply("fma", sign(factors[0]), factors[1], args[0])
+                    return apply("fma", factors[0] if adds else -factors[0], factors[1], args[0])
                 if factors := factors_of(args[0]):
-                    return apply("fma", *factors, sign(args[1]))
+                    return apply("fma", *factors, args[1] if adds else -args[1])
             return None
 
         return replace(op, body=builder.finish(builder.inline(op.body, rewrite)))

@@ -44,7 +44,7 @@ def split_pieces(compute: Compute, ranges: Ranges) -> Block:
 
 
 def _first_cut(op: Generic) -> tuple[int, Index, Index, bool] | None:
-    """A loop, the index from which a condition has another answer, the condition and that answer."""
+    """A loop, the index at which a condition changes, the condition and its answer from there."""
     for each in op.body.instructions:
         names = ix.variables(each.attribute) & op.ranges.keys() if each.op == "nonnegative" else ()
         if len(names) == 1:

@@ -93,8 +93,9 @@ def _accumulate_in_place(
         is_long = not isinstance(count, int) or count > LONGEST_RUN
         if output.combiner == "add" and value.dtype.is_float and is_long:
             sizes = tuple(map(largest_size, region, value.shape, [ranges] * len(region)))
-            errors[-1] = tile_view(f"error{value.id}", value.dtype, region, sizes, None, 1, depth)
-            start.append(fill(errors[-1], value, region, 0))
+            error = tile_view(f"error{value.id}", value.dtype, region, sizes, None, 1, depth)
+            errors[-1] = error
+            start.append(fill(error, value, region, 0))
     return replace(compute, resumes=True, errors=tuple(errors)), start
 
 

@@ -1,4 +1,4 @@
-"""The loops around a register tile: parallel ones outside, reductions inside, each with its tail."""
+"""The loops around a register tile: parallel ones outside, reductions inside, with their tails."""
 
 import itertools
 import math
@@ -99,7 +99,7 @@ class _Vectoriser:
             self._end_run(compensate)
 
     def _runs(self) -> tuple[int | None, int, bool]:
-        """Which loop cuts float sums into runs, of how many steps, and if they need compensation."""
+        """Which loop cuts float sums into runs, of how many steps, and whether to compensate."""
         sums = any(out.combiner == "add" and out.value.dtype.is_float for out in self.op.outputs)
         loops = self.nest.order[len(self.op.parallel_loops) :] if sums else ()
         steps = [self._most_steps(number) for number in loops]

@@ -1,0 +1,116 @@
+"""Loops as text for people. Addresses count elements from the start of their buffer."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.loops import (
+    Assign,
+    Block,
+    Compute,
+    Fail,
+    Let,
+    Loop,
+    Nest,
+    Statement,
+    Store,
+    When,
+    buffers,
+)
+from fusetune.compiler.ir.printer import print_op
+from fusetune.compiler.ir.structured import Operand, Output, loop_name
+
+
+def print_block(block: Block) -> str:
+    """The scratch buffers that `block` uses, and then its statements."""
+    scratch = (each for each in buffers(block) if each.kind in ("shared", "private"))
+    declarations = (f"{kind} {name}: {dtype}[{size}]" for name, dtype, size, kind in scratch)
+    return "\n".join([*declarations, *_lines(block)])
+
+
+def _lines(block: Block) -> Iterator[str]:
+    for statement in block:
+        yield _first_line(statement)
+        if isinstance(statement, Loop | When):
+            yield from (f"  {line}" for line in _lines(statement.body))
+        elif isinstance(statement, Compute):
+            yield from _body(statement)
+
+
+def _first_line(statement: Statement) -> str:
+    match statement:
+        case Loop(variable, start, stop, step, _, parallel, size):
+            line = f"{'parallel ' * parallel}for {variable} in range({start}, {stop}, {step})"
+            left = ix.minimum(step, stop - ix.variable(variable))
+            return f"{line} with {size} = {left}:" if size else f"{line}:"
+        case When(conditions, _, variable, value):
+            tests = " and ".join(f"{each} >= 0" for each in conditions)
+            line = f"if {tests}" if tests else "once"
+            return f"{line} with {variable} = {value}:" if variable else f"{line}:"
+        case Compute(op, box, nest=nest):
+            loops = ", ".join(
+                f"{'reduce ' * (n in op.reductions)}{loop_name(n)} in [{span.start}, {span.stop})"
+                for n, span in enumerate(box)
+            )
+            line = f"compute {loops}".rstrip()
+            return f"{line}:  # {_nest(nest)}" if nest and box else f"{line}:"
+        case Let(name, _, dtype, lanes):
+            return f"{name}: {dtype}{f'x{lanes}' * (lanes > 1)} = {_instruction(statement)}"
+        case Assign(variable, value):
+            return f"{variable} = {value}"
+        case Store(buffer, address, value, mask):
+            return f"{buffer.name}[{address}] = {value}{f' where {mask}' * bool(mask)}"
+        case Fail(condition, message):
+            return f"if any({condition}): fail {json.dumps(message, ensure_ascii=False)}"
+
+
+def _nest(nest: Nest) -> str:
+    parts = [f"order {' '.join(map(loop_name, nest.order))}"]
+    if nest.vector_loop is not None:
+        parts.append(f"{nest.unroll} × {nest.lanes} lanes along {loop_name(nest.vector_loop)}")
+        if nest.row_loop is not None:
+            parts.append(f"{nest.rows} rows along {loop_name(nest.row_loop)}")
+        parts.append(f"tail {nest.tail}{' single_iter' * nest.single_iter}")
+    return ", ".join(parts)
+
+
+def _body(compute: Compute) -> Iterator[str]:
+    """The op's own text, with buffers and addresses in place of its tensors and maps."""
+    op, views = compute.op, compute.inputs + compute.outputs
+    inputs = tuple(
+        Operand(value._replace(id=n), None if indices is None else (views[n].address(indices),))
+        for n, (value, indices) in enumerate(op.inputs)
+    )
+    outputs = tuple(
+        Output(value._replace(id=n), (views[n].address(indices),), combiner)
+        for n, (value, indices, combiner) in enumerate(op.outputs, len(inputs))
+    )
+    for line in print_op(replace(op, inputs=inputs, outputs=outputs))[1:]:
+        # A message in quotes is the user's text, and stays as it is.
+        yield re.sub(
+            r'"(?:\\.|[^"\\])*"|%(\d+)',
+            lambda found: views[int(found[1])].buffer.name if found[1] else found[0],
+            line,
+        )
+    if compute.resumes:
+        errors = ", ".join(view.buffer.name for view in compute.errors if view)
+        yield f"  # goes on from earlier tiles{f', with their error in {errors}' * bool(errors)}"
+
+
+def _instruction(let: Let) -> str:
+    args = ", ".join(let.args)
+    match let.op:
+        case "constant":
+            return str(let.dtype.from_bits(let.attribute))
+        case "index" | "read":
+            return str(let.attribute)
+        case "load":
+            buffer, address = let.attribute
+            return f"{buffer.name}[{address}]{f' where {args}' * bool(args)}"
+        case "gather":
+            return f"{let.attribute.name}[{let.args[0]}] where {let.args[1]}"
+        case "shuffle" | "ramp" | "lanes_below" | "libm":
+            return f"{let.op}({', '.join([*let.args, str(let.attribute)])})"
+    return f"{let.op}({args})"
