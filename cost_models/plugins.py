@@ -1,0 +1,139 @@
+"""Finds the cost model that a user names, and keeps a faulty one from misleading the compiler."""
+
+import hashlib
+import importlib
+import importlib.machinery
+import importlib.util
+import os
+import sys
+import tomllib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import reduce
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+
+import numpy as np
+
+from fusetune.compiler.errors import FusetuneError
+from fusetune.cost_models.analytical import AnalyticalModel
+from fusetune.cost_models.learned import LearnedModel
+from fusetune.cost_models.protocol import CostModel, Features
+
+ENTRY_POINT_GROUP = "fusetune.cost_models"
+BUILT_IN = {"analytical": AnalyticalModel}
+
+
+class CostModelError(FusetuneError):
+    """A cost model cannot be found, loaded or exported, or does not keep to the protocol."""
+
+
+@dataclass(frozen=True)
+class CheckedModel:
+    """A model from outside, whose every answer is checked."""
+
+    name: str
+    model: CostModel
+
+    def predict(self, kernels: Sequence[Features]) -> list[float]:
+        with _blaming(self.name, "failed to predict"):
+            seconds = np.asarray(self.model.predict(kernels), np.float64)
+        if seconds.shape != (len(kernels),):
+            raise CostModelError(
+                f"the cost model {self.name!r} must give one time for each kernel, but for "
+                f"{len(kernels)} it gave a result of shape {seconds.shape}"
+            )
+        if (wrong := seconds[~np.isfinite(seconds) | (seconds < 0)]).size:
+            raise CostModelError(
+                f"the cost model {self.name!r} predicted {wrong[0]} seconds, but a time must be "
+                "finite and at least 0"
+            )
+        return list(seconds.tolist())
+
+
+def load_cost_model(choice: str | os.PathLike[str] | CostModel | None = None) -> CostModel:
+    """A built-in or installed model by name, a plugin's folder, a model file, or an object."""
+    if choice is None:
+        return AnalyticalModel()
+    if isinstance(choice, CheckedModel | AnalyticalModel):
+        return choice
+    if not isinstance(choice, str | os.PathLike):
+        return _checked(getattr(choice, "__name__", type(choice).__name__), choice)
+    name = os.fspath(choice)
+    if isinstance(choice, str):
+        if name in BUILT_IN:
+            return BUILT_IN[name]()
+        if installed := entry_points(group=ENTRY_POINT_GROUP, name=name):
+            return _load_installed(name, list(installed))
+    if os.path.isdir(path := os.path.expanduser(name)):
+        return _load_folder(name, Path(path))
+    if os.path.exists(path):
+        return CheckedModel(name, LearnedModel.load(path))
+    names = [*BUILT_IN, *sorted(entry_points(group=ENTRY_POINT_GROUP).names)]
+    raise CostModelError(
+        f"there is no cost model {name!r}: give a model file, a plugin's folder, or one of these "
+        f"names: {', '.join(names)}"
+    )
+
+
+def _load_installed(name: str, entries: Sequence[EntryPoint]) -> CheckedModel:
+    if len(homes := sorted({entry.value for entry in entries})) > 1:
+        raise CostModelError(
+            f"several installed packages offer a cost model {name!r} ({', '.join(homes)}): "
+            "uninstall all but one"
+        )
+    with _blaming(name, "failed to load"):
+        offered = entries[0].load()
+    return _checked(name, offered)
+
+
+def _load_folder(name: str, folder: Path) -> CheckedModel:
+    project = folder / "pyproject.toml"
+    if not project.is_file():
+        raise CostModelError(f"the folder {name!r} is no cost model: it has no pyproject.toml")
+    with _blaming(name, "has a damaged pyproject.toml"):
+        groups = (
+            tomllib.loads(project.read_text("utf-8")).get("project", {}).get("entry-points", {})
+        )
+        offers = groups.get(ENTRY_POINT_GROUP, {}).items()
+        entries = [EntryPoint(key, value, ENTRY_POINT_GROUP) for key, value in offers]
+    if len(entries) != 1:
+        raise CostModelError(
+            f"to load from its folder, the cost model {name!r} needs exactly one entry point in "
+            f"the group {ENTRY_POINT_GROUP}, but it has {len(entries)}"
+        )
+    with _blaming(name, "failed to load"):
+        module = importlib.import_module(f"{_package_for(folder)}.{entries[0].module}")
+        offered = reduce(getattr, entries[0].attr.split(".") if entries[0].attr else (), module)
+    return _checked(name, offered)
+
+
+def _package_for(folder: Path) -> str:
+    """Make the folder a package of its own, so that its modules shadow nobody else's."""
+    folder = folder.resolve()
+    name = f"_fusetune_plugin_{hashlib.sha256(os.fsencode(folder)).hexdigest()[:12]}"
+    spec = importlib.machinery.ModuleSpec(name, None, is_package=True)
+    spec.submodule_search_locations = [str(folder), str(folder / "src")]
+    sys.modules.setdefault(name, importlib.util.module_from_spec(spec))
+    importlib.invalidate_caches()  # the folder may have been written a moment ago
+    return name
+
+
+def _checked(name: str, offered: object) -> CheckedModel:
+    """`offered` is a model, or a class or function that makes one."""
+    with _blaming(name, "failed to load"):
+        makes_one = isinstance(offered, type) or not isinstance(offered, CostModel)
+        model = offered() if makes_one and callable(offered) else offered
+    if not isinstance(model, CostModel) or not callable(model.predict):
+        raise CostModelError(f"the cost model {name!r} has no method predict(kernels)")
+    return CheckedModel(name, model)
+
+
+@contextmanager
+def _blaming(name: str, what: str) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        cause = f"{type(error).__name__}: {error}".splitlines()[0]
+        raise CostModelError(f"the cost model {name!r} {what} ({cause})") from error
