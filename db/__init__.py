@@ -1,0 +1,1 @@
+"""The store of programs and of what was measured on them."""

@@ -1,0 +1,75 @@
+"""Where a database is: what `db=` and `--db` mean."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from platformdirs import user_data_path
+from sqlalchemy import URL, make_url
+from sqlalchemy.exc import ArgumentError
+
+from fusetune.db.errors import StoreError
+
+# Mistyped URLs count too, or their passwords would be shown as parts of a path.
+_LIKE_A_URL = re.compile(r"^[\w+]{2,}:/|://|:[^/\\]*@")
+_BACKENDS = ("sqlite", "postgresql")
+
+
+@dataclass(frozen=True, repr=False)
+class Location:
+    url: URL
+    is_default: bool = False
+
+    @property
+    def is_sqlite(self) -> bool:
+        return self.url.get_backend_name() == "sqlite"
+
+    @property
+    def file(self) -> Path | None:
+        name = self.url.database
+        return Path(name) if self.is_sqlite and name and name != ":memory:" else None
+
+    def __str__(self) -> str:
+        """With no password, which a query may hold too."""
+        return str(self.file or self.url.set(query={}).render_as_string(hide_password=True))
+
+    def without_password(self, text: str) -> str:
+        for secret in (self.url.password, *self.url.normalized_query.get("password", ())):
+            text = text.replace(secret, "***") if secret else text
+        return text
+
+
+def locate(db: str | os.PathLike[str] | None) -> Location:
+    db = os.environ.get("FUSETUNE_DB") or None if db is None else db
+    if db is None:
+        return Location(_file_url(user_data_path("fusetune") / "tuning.db"), is_default=True)
+    if not isinstance(db, str | os.PathLike):
+        raise StoreError(f"a database is given by a path or a URL, not by {type(db).__name__}")
+    text = os.fspath(db)
+    if not text or "\0" in text:
+        raise StoreError(f"{text!r} is not a name for a database")
+    is_url = isinstance(db, str) and _LIKE_A_URL.search(text)
+    return Location(_parse_url(text) if is_url else _file_url(text))
+
+
+def _file_url(path: str | Path) -> URL:
+    return URL.create("sqlite", database=os.path.abspath(os.path.expanduser(path)))
+
+
+def _parse_url(text: str) -> URL:
+    try:
+        url = make_url(text)
+    except (ArgumentError, ValueError):
+        raise StoreError(
+            "the database URL is malformed: write sqlite:///FILE or "
+            "postgresql+psycopg://USER:PASSWORD@HOST/NAME"
+        ) from None
+    backend = url.get_backend_name()
+    if backend not in _BACKENDS:
+        raise StoreError(f"the database URL is for {backend}, not for {' or '.join(_BACKENDS)}")
+    if backend == "sqlite" and (url.host or url.username):
+        raise StoreError("an SQLite URL has three slashes before the path: sqlite:///FILE")
+    if backend != "sqlite" and text.count("@") > 1:
+        raise StoreError("the database URL has several @: write %40 for one in a name or password")
+    return url

@@ -1,0 +1,49 @@
+from datetime import UTC, datetime, timedelta
+from itertools import count
+
+import pytest
+
+import fusetune
+from fusetune.compiler.measurement import Measurement, Timing
+from fusetune.compiler.target import Target
+from fusetune.db.store import Store
+
+
+@pytest.fixture
+def store(tmp_path):
+    with Store.open(tmp_path / "tuning.db") as opened:
+        yield opened
+
+
+@pytest.fixture
+def program():
+    def double(x):
+        return x * 2
+
+    return fusetune.trace(double, fusetune.spec("f32[4,8]"))
+
+
+@pytest.fixture
+def target():
+    return Target("x86_64-unknown-linux-gnu", "znver3", ("avx", "avx2"), (1, 2, 3), 2, "A CPU")
+
+
+@pytest.fixture
+def measured(program, target):
+    """Makes measurements, each a second after the last. No time means a crash."""
+    clock = count()
+
+    def make(seconds=1.0, kernels=("k",), **fields):
+        timings = seconds and (Timing((), (seconds,), tuple((key, seconds) for key in kernels)),)
+        usual = {
+            "program": program.hash,
+            "schedule": fusetune.Schedule(),
+            "target": target,
+            "codegen_version": 1,
+            "status": "ok" if seconds else "crash",
+            "timings": timings or (),
+            "time": datetime(2030, 1, 1, tzinfo=UTC) + timedelta(seconds=next(clock)),
+        }
+        return Measurement(**usual | fields)
+
+    return make
