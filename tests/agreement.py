@@ -10,6 +10,7 @@ import scipy.special
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
+import fusetune
 from fusetune.compiler.errors import CheckError, FusetuneError
 from fusetune.compiler.frontends.numpy import trace
 from fusetune.compiler.ir import trees
@@ -17,8 +18,9 @@ from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.verifier import verify
 from fusetune.compiler.oracle.interpreter import interpret
 
-# FUSETUNE_TEST_EFFORT=20 runs twenty times as many examples.
+# FUSETUNE_TEST_EFFORT=20 runs twenty times as many examples, and compiles every one.
 EFFORT = int(os.environ.get("FUSETUNE_TEST_EFFORT", "1"))
+COMPILE_ONE_IN = 1 if EFFORT > 1 else 20
 DTYPES = [dtype.numpy for dtype in DType]
 LAYOUTS = ("C", "F", "reversed", "spaced", "unaligned", "swapped")
 
@@ -124,7 +126,7 @@ def check(function, *args, specs=None, zero_signs=True, ulps=4):
         )
         return False
     program = traced()
-    for run in _runners(program):
+    for run in _runners(program, leaves):
         found, found_structure = outcome(run)
         assert found_structure == structure
         for got, want in zip(found, wanted, strict=True):
@@ -141,8 +143,12 @@ def _kinds(error):
     return [kind for kind in kinds if isinstance(error, kind)]
 
 
-def _runners(program):
+def _runners(program, leaves):
     yield lambda args: interpreted(program, args)
+    is_native = all(np.asarray(leaf).dtype.isnative for leaf in leaves)  # as a Kernel needs
+    if is_native and int(program.hash[:8], 16) % COMPILE_ONE_IN == 0:
+        kernel = fusetune.compile(program)
+        yield lambda args: kernel(*args)
 
 
 def assert_same(got, want, zero_signs, ulps):

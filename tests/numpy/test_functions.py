@@ -62,6 +62,7 @@ np.result_type(x, y, 1.0).name, np.sum([x, y], 0), np.asanyarray([x.sum(), 1])
 x[1:] = y[:-1] > 0; x[..., ::-2] = 1; x
 x[0] = x[-1]; x[:, 1:] += x[:, :-1]; x
 x[y > 0] = 1; x[:, (y > 1).any(0)] = 0; x[(y > 0).all(-1)] = (z > 0).all(1); x
+np.fill_diagonal(z, 1); np.fill_diagonal(x[0], y.any()); 0
 x.fill(1); np.copyto(y, True, where=x > y); np.sum(x > 0, 0, y.dtype.type, out=y[0]); 0
 """
 # The sign of a zero that comes from an extreme or from a sum of products is open.
@@ -77,12 +78,13 @@ np.tensordot(x, z, 1), np.tensordot(x, y, ((0, 2), (0, 2))), np.tensordot(z, z, 
 np.einsum("abc,cd", x, z), np.einsum("...c,...c->...", x, y), np.einsum("abc->ca", x)
 np.einsum("abc->cab", x), np.einsum(x, [0, 1, 2], z, [2, 3], [3, 0]), np.einsum("cd,cd", z, z)
 np.einsum("ii->i", z.T @ z), np.einsum("ii", z.T @ z), np.einsum("abc,cd,ed->abe", x, z, z)
-np.einsum("abc,cd,ed,fd->abf", x > 0, z > 0, (z > 1) * 2.0, z < 0, optimize=True)
+np.einsum("abc,cd,ed,fd->abf", *[(a > 0) * 2.0 for a in (x, z, z, z)], optimize=True)
 np.cross(np.stack([x, y, x], -1), [1, 2, 3])
 x.mean(), np.mean(x, 1), x.mean((0, 2), keepdims=True), np.mean(x, 0, where=y > 0), np.nanmean(x, 1)
 x = np.pad(x, 1); np.average(x, 1), np.average(x, 2, np.arange(x.shape[2]))
 x = np.pad(x, 1); np.average(x, None, x == x * 1)
 x.var(), np.var(x, 1, ddof=1), x.std(0, keepdims=True), np.std(x, (1, 2), where=y > 0)
+np.nanvar(x, 1), np.nanstd(x)
 np.linalg.norm(x), np.linalg.norm(x, axis=1), np.linalg.norm(z, "fro"), np.linalg.norm(x, 1, -1)
 np.linalg.norm(x, np.inf, 0), np.linalg.norm(z, 1), np.linalg.norm(z, -np.inf, keepdims=True)
 np.linalg.vector_norm(x, ord=3, axis=(0, 1)), np.linalg.vector_norm(x, ord=0)

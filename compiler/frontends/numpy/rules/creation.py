@@ -118,6 +118,13 @@ def eye(N: Any, M: Any = None, k: int = 0, dtype: Any = float) -> Tracer:
 arranges(np.identity)(lambda n, dtype=float: eye(n, dtype=dtype))
 
 
+@arranges(np.fill_diagonal)
+def fill_diagonal(a: Any, val: Any) -> None:
+    if a.ndim != 2 or np.ndim(val):
+        refuse("np.fill_diagonal on other than a matrix and a scalar", "Use np.where and np.eye")
+    np.copyto(a, val, "unsafe", eye(a.dims[0], a.dims[1], dtype=bool))
+
+
 @arranges(np.diag)
 def diag(v: Any, k: int = 0) -> Tracer:
     x = array(v)

@@ -96,7 +96,8 @@ def view(a: Tracer, dtype: Any = None) -> Tracer:
         return a[...]  # type: ignore[no-any-return]
     if np.dtype(dtype).itemsize != a.dtype.itemsize or np.dtype(dtype).kind == "b":
         refuse("a view as bool, or as a dtype of another width", "Use astype, or shifts and masks")
-    bits = pointwise(lambda element: element.bitcast(dtype_of(dtype)), [a], [a.dtype])
+    stored = np.uint8 if a.dtype == bool else a.dtype
+    bits = pointwise(lambda element: element.bitcast(dtype_of(dtype)), [a], [stored])
     return Tracer(a.storage.twin(bits.value)) if a.kind is Kind.ARRAY else settled(bits, ())
 
 

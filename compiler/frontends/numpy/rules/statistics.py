@@ -89,6 +89,8 @@ def _without_nan(statistic: Any, a: Any, axis: Any = None, dtype: Any = None, **
 
 
 computes(np.nanmean)(partial(_without_nan, mean))
+computes(np.nanvar)(partial(_without_nan, var))
+computes(np.nanstd)(partial(_without_nan, std))
 
 
 @computes(np.average)
