@@ -1,16 +1,68 @@
-"""`fusetune.compile`."""
+"""`fusetune.compile`: a kernel without any measuring."""
 
+import os
+from dataclasses import replace
 from typing import Any
 
+from fusetune.autotune.workload import Source, program_of
+from fusetune.compiler import pipeline
 from fusetune.compiler.backend.host import host_target
-from fusetune.compiler.frontends.numpy import trace
+from fusetune.compiler.errors import ScheduleError
 from fusetune.compiler.ir.structured import Program
 from fusetune.compiler.kernel import Kernel
 from fusetune.compiler.schedule import Schedule
+from fusetune.compiler.target import Target
+from fusetune.compiler.transforms.control import (
+    Answer,
+    ConsumerOperand,
+    Control,
+    Producer,
+    scheduled,
+)
+from fusetune.cost_models.choice import Estimator, choose_knobs, choose_schedule
+from fusetune.cost_models.plugins import load_cost_model
+from fusetune.cost_models.protocol import CostModel
+
+ModelChoice = str | os.PathLike[str] | CostModel | None
 
 
 def compile(
-    source: Any, *example_args: Any, schedule: Schedule | None = None, threads: int | None = None
+    source: Source,
+    *example_args: Any,
+    schedule: Schedule | None = None,
+    control: Control | None = None,
+    threads: int | None = None,
+    cost_model: ModelChoice = None,
 ) -> Kernel:
-    program = source if isinstance(source, Program) else trace(source, *example_args)
-    return Kernel(program, schedule or Schedule(), host_target(threads))
+    """Compile a function, for arguments like the examples, or a Program.
+
+    Without a `schedule`, the cost model chooses one. A `control` is asked about each legal fusion.
+    """
+    program, target = program_of(source, *example_args), host_target(threads)
+    return Kernel(program, resolve_schedule(program, target, schedule, control, cost_model), target)
+
+
+def resolve_schedule(
+    program: Program,
+    target: Target,
+    schedule: Schedule | None = None,
+    control: Control | None = None,
+    cost_model: ModelChoice = None,
+) -> Schedule:
+    """A schedule that gives the same code again without the control or the model."""
+    if schedule is not None and not isinstance(schedule, Schedule):
+        raise ScheduleError(f"schedule must be a fusetune.Schedule, not {type(schedule).__name__}")
+    if control is None:
+        return schedule or choose_schedule(program, target, load_cost_model(cost_model))
+    base = schedule or Schedule()
+    has_a_say = bool(base.edges) or base.operand_limit is not None
+
+    def both(producer: Producer, operand: ConsumerOperand) -> Answer:
+        return (not has_a_say or scheduled(base)(producer, operand)) and control(producer, operand)
+
+    edges = pipeline.partition(program, base, target, both).edges
+    fusion = replace(base, edges=edges, merge_siblings=base.merge_siblings and len(edges) > 1)
+    if schedule is not None:
+        return fusion
+    estimator = Estimator(program, target, load_cost_model(cost_model))
+    return choose_knobs(estimator, fusion, estimator.partition(fusion))

@@ -46,7 +46,7 @@ class Kernel:
         self._library = Library(to_object_code(pipeline.emit(lowered), target), ENTRY)
         self._frame, self._messages = lowered.frame, lowered.messages
         self._pool = pool_address() if lowered.uses_threads else 0
-        self._count = len(lowered.kernels)
+        self.keys = tuple(group.key for group in planned.partition.groups)
         self._constants = [each.array.copy() for each in constants(planned.partition.program)]
         self._takes_arrays = program.interface.parameters == flat_tuple(len(program.arguments))
         self._launches: dict[tuple[Any, ...], _Launch] = {}
@@ -55,6 +55,10 @@ class Kernel:
         arrays: Sequence[Any] = args
         if not self._takes_arrays or not all(type(each) is np.ndarray for each in args):
             arrays = self._arrays_in(args)
+        for number in self.program.updated:
+            if number < len(arrays) and not arrays[number].flags.writeable:
+                name = self.program.interface.argument_names[number]
+                raise ArgumentError(f"{name} is read-only, but {self.program.name} writes to it")
         results = self.run(arrays)
         for number in reversed(self.program.updated):
             np.copyto(arrays[number], results.pop())
@@ -65,7 +69,8 @@ class Kernel:
         key = tuple([(each.dtype, each.shape, each.strides) for each in arrays])
         launch = self._launches.get(key) or self._prepare(key, arrays)
         if launch is None:
-            return self._row_major.run([np.array(each, order="C", copy=None) for each in arrays])
+            copies = [np.asarray(each, each.dtype.newbyteorder("="), "C") for each in arrays]
+            return self._row_major.run(copies)
         entry, allocations, settings = launch
         if clock is not None:
             settings = np.array([*settings[:2], clock.ctypes.data, *settings[3:]])
@@ -76,9 +81,9 @@ class Kernel:
 
     def kernel_seconds(self, arrays: Sequence[Array]) -> list[float]:
         """Run once, and give the time of each kernel; none if there is just one."""
-        clock = np.zeros((self._count + 1, 2), np.int64)
+        clock = np.zeros((len(self.keys) + 1, 2), np.int64)
         self.run(arrays, clock)
-        return list(np.diff(clock @ [10**9, 1]) / 1e9) if self._count > 1 else []
+        return list(np.diff(clock @ [10**9, 1]) / 1e9) if len(self.keys) > 1 else []
 
     def __repr__(self) -> str:
         return f"<fusetune.Kernel {self.program.name} for {self.target}>"
@@ -95,10 +100,16 @@ class Kernel:
             raise ArgumentError(
                 "{} was compiled for {}, but got {}".format(self.program.name, *shown)
             )
+        for name, leaf in zip(self.program.interface.argument_names, leaves, strict=False):
+            if isinstance(leaf, np.ndarray) and type(leaf) not in (np.ndarray, np.memmap):
+                kind = type(leaf).__name__
+                raise ArgumentError(f"{name} is a {kind}, which has its own rules for arithmetic")
         return [np.asarray(leaf) for leaf in leaves]
 
     def _prepare(self, key: tuple[Any, ...], arrays: Sequence[Array]) -> _Launch | None:
-        """None if the arrays are right but lie in memory in another way than the code expects."""
+        """None if the arrays lie in memory in another way than the code expects."""
+        if not all(each.dtype.isnative for each in arrays):
+            return None
         program = self.program
         sizes = {**bind_sizes(program, arrays), "threads": self.target.threads}
         for (value, strides), array in zip(program.arguments, arrays, strict=True):
@@ -126,7 +137,10 @@ class Kernel:
         if all(strides is None for _, strides in self.program.arguments):
             return self
         arguments = tuple(Argument(value) for value, _ in self.program.arguments)
-        return Kernel(replace(self.program, arguments=arguments), self.schedule, self.target)
+        symbols = {name for value, _ in arguments for n in value.shape for name in ix.variables(n)}
+        sizes = tuple(each for each in self.program.typical_sizes if each[0] in symbols)
+        program = replace(self.program, arguments=arguments, typical_sizes=sizes)
+        return Kernel(program, self.schedule, self.target)
 
 
 def _allocation(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.index import Index
@@ -37,21 +38,26 @@ class Shapes:
     inputs: tuple[Strides | None, ...]  # None for a table
     outputs: tuple[Strides, ...]  # none for a tile buffer, which is laid out to suit the nest
 
-    @property
+    @cached_property
     def streams(self) -> list[Strides]:
         return [each for each in self.inputs if each is not None] + list(self.outputs)
 
     def reuse(self, strides: Strides) -> int:
         return math.prod(n for n, stride in zip(self.extents, strides, strict=True) if stride == 0)
 
-    def run(self, loop: int) -> int:
-        """The length of `loop`, once the outer loops that just continue it are collapsed in."""
-        length = self.extents[loop]
+    def collapsed_into(self, loop: int, unrolled: int | None = None) -> list[int]:
+        """The outer loops that just continue `loop` in memory, and so become a part of it."""
+        length, collapsed = self.extents[loop], []
         for outer in reversed(range(loop)):
             same_kind = (outer in self.op.reductions) == (loop in self.op.reductions)
-            if same_kind and all(s[outer] == (s[loop] or 0) * length for s in self.streams):
+            continues = all(s[outer] == (s[loop] or 0) * length for s in self.streams)
+            if same_kind and continues and outer != unrolled:
                 length *= self.extents[outer]
-        return length
+                collapsed.append(outer)
+        return collapsed
+
+    def run(self, loop: int, unrolled: int | None = None) -> int:
+        return math.prod(self.extents[n] for n in [loop, *self.collapsed_into(loop, unrolled)])
 
     def vector_loops(self) -> list[int]:
         legal = self.op.parallel_loops if self.op.is_ordered else range(len(self.extents))

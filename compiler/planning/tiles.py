@@ -26,6 +26,19 @@ def is_worth_threads(group: Group, program: Program, target: Target) -> bool:
     return target.threads > 1 and work > _WORTH_THREADS
 
 
+def register_steps(group: Group, nests: Sequence[Nest]) -> list[int]:
+    """For each of the root's loops, what a tile size should be a multiple of."""
+    root = group.root
+    steps = [nests[-1].step(n) for n in range(len(root.bounds))]
+    for op, nest in zip(group.ops, nests, strict=True):
+        for n in root.parallel_loops:
+            if op.bounds[n : n + 1] == root.bounds[n : n + 1] and is_contraction(op):
+                steps[n] = nest.step(n)
+            elif op.bounds[n : n + 1] == root.bounds[n : n + 1] and len(op.bounds) > 1:
+                steps[n] = max(steps[n], nest.lanes if n == nest.vector_loop else nest.step(n))
+    return steps
+
+
 def choose_tiles(
     group: Group,
     stages: Sequence[Shapes],
@@ -43,15 +56,7 @@ def choose_tiles(
     loops = [n for n in shared if n not in root.reductions]
     tiles = _TILES_FOR_EACH_THREAD * target.threads if threaded else 1
 
-    # A register tile must fit the tile, in a producer as well as in the root.
-    steps = [nest.step(n) for n in range(len(sizes))]
-    for stage, its_nest in zip(stages, nests, strict=True):
-        for n in loops:
-            if stage.extents[n : n + 1] == (extents[n],) and is_contraction(stage.op):
-                steps[n] = its_nest.step(n)
-            elif stage.extents[n : n + 1] == (extents[n],) and its_nest.vector_loop == n:
-                steps[n] = max(steps[n], its_nest.lanes)
-
+    steps = register_steps(group, nests)
     few_results = math.prod(-(-extents[n] // steps[n]) for n in loops) < min(
         tiles, 2 * target.threads
     )

@@ -1,0 +1,162 @@
+"""What to measure next.
+
+The search has two levels. One study chooses the fusion, which cuts the program into kernels. Each
+kernel has a study of its own, under a key made from its structure. One trial times all kernels
+separately, so each of them can try something new at once, and their spaces add up, not multiply.
+"""
+
+import math
+import random
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from fusetune.autotune.kernel_space import KernelSpace, pick
+from fusetune.autotune.search import Study
+from fusetune.compiler.measurement import Measurement, drift_factors
+from fusetune.compiler.pipeline import Partition
+from fusetune.compiler.planning.options import (
+    Choices,
+    fusion_choices,
+    fusion_options,
+    fusion_schedule,
+)
+from fusetune.compiler.schedule import Knobs, Schedule
+from fusetune.cost_models.choice import Estimator
+
+_PROPOSALS, _ATTEMPTS = 4, 12
+# The chance that a trial tries another fusion, early in a run and later.
+_EARLY_SHARE, _EARLY_FUSION, _LATE_FUSION = 0.35, 0.6, 0.1
+_PROMISING = 1.15  # a fusion within this factor of the best one still gets some trials
+
+Lookup = Callable[[list[str]], Sequence[Measurement]]
+
+
+@dataclass
+class _Fusion:
+    schedule: Schedule
+    parts: Partition
+    choices: Choices
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return tuple(group.key for group in self.parts.groups)
+
+
+class Space:
+    def __init__(self, estimator: Estimator, stored_kernels: Lookup, seed: int | None) -> None:
+        """`stored_kernels` gives what any program has measured of the kernels with some keys."""
+        self.estimator, self._stored_kernels = estimator, stored_kernels
+        self._random = random.Random(seed)
+        default = estimator.partition(Schedule())
+        self._options = fusion_options(estimator.program, default.decisions)
+        self._study = Study(self._options, self._random.getrandbits(31))
+        self._fusions: dict[tuple[str, ...], _Fusion] = {}  # those that were measured
+        self._partitions: dict[Schedule, _Fusion] = {}
+        self._kernels: dict[str, KernelSpace] = {}
+        self._history: list[Measurement] = []
+        self._seen: set[Schedule] = set()
+
+    def ask(self, progress: float) -> Schedule | None:
+        """A schedule that has not been measured, or None if none is found."""
+        chance = _EARLY_FUSION if progress < _EARLY_SHARE else _LATE_FUSION
+        steps = [self._new_fusion, self._new_knobs]
+        for step in steps if self._random.random() < chance else [*steps[::-1], self._new_knobs]:
+            if (schedule := step()) and not self.has_seen(schedule):
+                return schedule
+        return None
+
+    def has_seen(self, schedule: Schedule) -> bool:
+        return Schedule(kernels=schedule.kernels) in self._seen
+
+    def tell(self, measurements: Sequence[Measurement]) -> None:
+        start = len(self._history)
+        self._history += measurements
+        for measurement, drift in zip(
+            measurements, drift_factors(self._history)[start:], strict=True
+        ):
+            self._seen.add(Schedule(kernels=measurement.schedule.kernels))
+            fusion = self._fusion(replace(measurement.schedule, kernels={}))
+            self._fusions.setdefault(fusion.keys, fusion)
+            for kernel in dict.fromkeys(self._spaces(fusion)):
+                kernel.tell(measurement, drift)
+            if all(value in self._options[name] for name, value in fusion.choices.items()):
+                # TPE learns nothing from a failed trial, so it is told of a very slow one.
+                self._study.tell(fusion.choices, (measurement.seconds or math.inf) * drift)
+
+    def finalists(self, count: int) -> list[Schedule]:
+        """The best knobs of each kernel put together, and then the best schedules as measured."""
+        pairs = zip(self._history, drift_factors(self._history), strict=True)
+        timed = sorted(((m.seconds * drift, n) for n, (m, drift) in enumerate(pairs) if m.seconds))
+        combined = [
+            self._schedule(fusion, {k.key: k.best for k in self._spaces(fusion)})
+            for fusion in self._ranked()[:1]
+        ]
+        return list(dict.fromkeys(combined + [self._history[n].schedule for _, n in timed]))[:count]
+
+    def _new_fusion(self) -> Schedule | None:
+        ranked = self._ranked()
+        base = (
+            self._promising(ranked).choices if ranked else fusion_choices(Schedule(), self._options)
+        )
+        base = {k: v if v in self._options[k] else self._options[k][0] for k, v in base.items()}
+        found: dict[tuple[str, ...], _Fusion] = {}
+        for _ in range(_ATTEMPTS):
+            count = min(self._random.choice((1, 1, 2, 3)), len(self._options))
+            changes = self._study.ask(self._random.sample(list(self._options), count))
+            fusion = self._fusion(fusion_schedule(base | changes))
+            if fusion.keys not in self._fusions:
+                found[fusion.keys] = fusion
+            if len(found) == _PROPOSALS:
+                break
+        if not found:
+            return None
+        scored = [(self.estimator.total(each.parts), each) for each in found.values()]
+        fusion = pick(scored, self._random)
+        return self._schedule(fusion, {k.key: k.best for k in self._spaces(fusion)})
+
+    def _new_knobs(self) -> Schedule | None:
+        if not (ranked := self._ranked()):
+            return None
+        fusion = self._promising(ranked)
+        total = self._seconds(fusion)
+        spaces = dict.fromkeys(self._spaces(fusion))
+        # A kernel that takes a small share of the time is seldom worth the proposals.
+        lucky = (k for k in spaces if self._random.random() < 10 * k.seconds / total)
+        return self._schedule(
+            fusion, {k.key: k.best for k in spaces} | {k.key: k.ask() for k in lucky}
+        )
+
+    def _promising(self, ranked: list[_Fusion]) -> _Fusion:
+        close = [f for f in ranked[:3] if self._seconds(f) < _PROMISING * self._seconds(ranked[0])]
+        return self._random.choices(close, [6, 2, 1][: len(close)])[0]
+
+    def _ranked(self) -> list[_Fusion]:
+        working = (each for each in self._fusions.values() if self._seconds(each) < math.inf)
+        return sorted(working, key=self._seconds)
+
+    def _seconds(self, fusion: _Fusion) -> float:
+        return sum(kernel.seconds for kernel in self._spaces(fusion))
+
+    def _schedule(self, fusion: _Fusion, knobs: Mapping[str, Mapping[str, Knobs]]) -> Schedule:
+        kernels = {key: each for entries in knobs.values() for key, each in entries.items()}
+        return replace(fusion.schedule, kernels=kernels)
+
+    def _fusion(self, schedule: Schedule) -> _Fusion:
+        if schedule not in self._partitions:
+            parts, choices = (
+                self.estimator.partition(schedule),
+                fusion_choices(schedule, self._options),
+            )
+            self._partitions[schedule] = _Fusion(schedule, parts, choices)
+        return self._partitions[schedule]
+
+    def _spaces(self, fusion: _Fusion) -> list[KernelSpace]:
+        new = {group.key: group for group in fusion.parts.groups if group.key not in self._kernels}
+        stored = self._stored_kernels(list(new)) if new else []
+        others = [each for each in stored if each.program != self.estimator.program.hash]
+        for key, group in new.items():
+            space = KernelSpace(self.estimator, fusion.parts, group, self._random)
+            for measurement, drift in zip(others, drift_factors(others), strict=True):
+                space.learn_from_other_program(measurement, drift)
+            self._kernels[key] = space
+        return [self._kernels[key] for key in fusion.keys]

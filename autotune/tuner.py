@@ -1,0 +1,167 @@
+"""The tuning loop: propose, measure, store, learn; and at the end, a contest of the best."""
+
+import math
+import os
+import statistics
+import time
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from fusetune.autotune.compiling import ModelChoice
+from fusetune.autotune.space import Space
+from fusetune.autotune.worker import Worker
+from fusetune.autotune.workload import Source, Workload
+from fusetune.compiler import pipeline
+from fusetune.compiler.backend.host import host_target
+from fusetune.compiler.errors import ArgumentError, FusetuneError
+from fusetune.compiler.kernel import Kernel
+from fusetune.compiler.measurement import Measurement, Role
+from fusetune.compiler.pipeline import CODEGEN_VERSION
+from fusetune.compiler.schedule import UNFUSED, Schedule
+from fusetune.compiler.target import Target
+from fusetune.cost_models.choice import Estimator, choose_schedule
+from fusetune.cost_models.plugins import load_cost_model
+from fusetune.cost_models.protocol import CostModel
+from fusetune.db.store import Store
+
+_FINALISTS = 4
+_CLEAR_WIN = 0.98  # of the default's time, in most rounds
+_FIRST_TIMEOUT, _LEAST_TIMEOUT, _PATIENCE = 600.0, 10.0, 10  # seconds; seconds; × the first trial
+
+
+@dataclass(frozen=True)
+class Outcome:
+    workload: Workload
+    schedule: Schedule
+    unfused_seconds: float | None
+    default_seconds: float
+    tuned_seconds: float
+    trials: list[Measurement]
+    earlier: int  # stored trials that the run went on from
+    interrupted: bool
+
+    @cached_property
+    def numpy_seconds(self) -> float | None:
+        return self.workload.numpy_seconds()
+
+
+def tune(
+    source: Source,
+    *example_args: Any,
+    trials: int = 64,
+    seconds: float | None = None,
+    db: str | os.PathLike[str] | None = None,
+    seed: int | None = None,
+    threads: int | None = None,
+    cost_model: ModelChoice = None,
+) -> Kernel:
+    """Measure up to `trials` new schedules, for up to `seconds`, and compile the best one.
+
+    Every measurement is stored in `db`, and a later call goes on from there.
+    """
+    workload, target = Workload.of(source, *example_args), host_target(threads)
+    model = load_cost_model(cost_model)
+    with Store.open(db) as store:
+        outcome = run_tuning(
+            workload, store, target, model, trials=trials, seconds=seconds, seed=seed
+        )
+    if outcome.interrupted:
+        raise KeyboardInterrupt
+    return Kernel(workload.program, outcome.schedule, target)
+
+
+def run_tuning(
+    workload: Workload,
+    store: Store,
+    target: Target,
+    model: CostModel,
+    *,
+    trials: int = 64,
+    seconds: float | None = None,
+    seed: int | None = None,
+    on_trial: Callable[[Measurement], None] = lambda _: None,
+) -> Outcome:
+    if trials < 0 or not (seconds is None or seconds >= 0):
+        raise ArgumentError("trials and seconds must not be negative")
+    program, run, start = workload.program, uuid.uuid4().hex[:12], time.monotonic()
+    space = Space(
+        Estimator(program, target, model),
+        lambda keys: store.measurements_of_kernels(keys, target, CODEGEN_VERSION),
+        seed,
+    )
+    earlier = list(
+        filter(workload.was_measured_in, store.measurements(program.hash, target, CODEGEN_VERSION))
+    )
+    space.tell(earlier)
+    default = choose_schedule(program, target, model)
+    measured: list[Measurement] = []
+    timeout, interrupted = _FIRST_TIMEOUT, False
+
+    def record(measurement: Measurement, role: Role) -> Measurement:
+        measurement = replace(measurement, role=role, run=run)
+        store.add(program, measurement)
+        return measurement
+
+    with Worker(program, target, workload.examples) as worker:
+        try:
+            while len(measured) < trials:
+                elapsed = time.monotonic() - start
+                if seconds is not None and elapsed >= seconds:
+                    break
+                done = max(len(measured) / trials, elapsed / seconds if seconds else 0)
+                schedule = space.ask(done) if space.has_seen(default) else default
+                if schedule is None:
+                    break
+                measurement = record(worker.measure(schedule, timeout), "trial")
+                space.tell([measurement])
+                if not measured:
+                    timeout = max(_PATIENCE * (time.monotonic() - start), _LEAST_TIMEOUT)
+                measured.append(measurement)
+                on_trial(measurement)
+        except KeyboardInterrupt:
+            interrupted = True
+
+        champions = [each.schedule for each in earlier if each.role == "winner"][-1:]
+        rivals = list(dict.fromkeys([default, *champions, *space.finalists(_FINALISTS)]))
+        contest = worker.compare(rivals, timeout * len(rivals))
+        unfused = pipeline.plan(program, UNFUSED, target).explicit(UNFUSED)
+        baseline = record(worker.measure(unfused, timeout), "unfused")
+
+    winner = _winner(contest)
+    for each in sorted(contest, key=lambda each: each is winner):
+        record(
+            each, "winner" if each is winner else "default" if each is contest[0] else "finalist"
+        )
+    if winner is None or winner.seconds is None:
+        raise FusetuneError(f"no schedule of {program.name} works: {contest[0].message}")
+    return Outcome(
+        workload,
+        winner.schedule,
+        baseline.seconds,
+        contest[0].seconds or math.nan,
+        winner.seconds,
+        measured,
+        sum(each.role == "trial" for each in earlier),
+        interrupted,
+    )
+
+
+def _winner(contest: list[Measurement]) -> Measurement | None:
+    """The fastest, but the default, which comes first, unless it is clearly beaten."""
+    default = contest[0]
+
+    def ratio(rival: Measurement) -> float:
+        pairs = zip(rival.timings, default.timings, strict=True)
+        rounds = ([a / b for a, b in zip(r.samples, d.samples, strict=False)] for r, d in pairs)
+        return statistics.geometric_mean(map(statistics.median, rounds))
+
+    working = [each for each in contest if each.status == "ok"]
+    if default.status == "ok":
+        limit = default.seconds or 0
+        working = [r for r in working if ratio(r) < _CLEAR_WIN and (r.seconds or 0) < limit] or [
+            default
+        ]
+    return min(working, key=lambda each: each.seconds or 0, default=None)

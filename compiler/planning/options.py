@@ -1,0 +1,157 @@
+"""The choices that are open for a program and for each kernel, as flat named options.
+
+Cost models and the tuner both search by changing a few options of a plan at a time.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeAlias
+
+from fusetune.compiler.ir.structured import Program
+from fusetune.compiler.ir.work import body_work, widest_type
+from fusetune.compiler.planning.kernels import KernelPlan
+from fusetune.compiler.planning.tiles import register_steps
+from fusetune.compiler.schedule import PLACEMENTS, TAILS, Knobs, Schedule
+from fusetune.compiler.target import Target
+from fusetune.compiler.transforms.control import Decision
+
+
+class Size(NamedTuple):
+    """Any whole number from 1 to `most`, of which the magnitude matters."""
+
+    most: int
+
+
+Options: TypeAlias = dict[str, tuple[Any, ...] | Size]
+Choices: TypeAlias = dict[str, Any]
+
+_LIMITS = (None, 2, 3, 4, 6, 8, 12, 16, 32)
+_COSTLY = 16  # instructions of a producer for which a loop of its own may pay
+_MOST_EDGES = 48
+
+
+def fusion_options(program: Program, decisions: tuple[Decision, ...]) -> Options:
+    """Each producer that the default leaves apart, and each costly one, has a choice of its own."""
+    apart = {each.producer for each in decisions if each.outcome != "fused"}
+    contested = [op for op in program.ops if op.id in apart or body_work(op.body) >= _COSTLY]
+    readers = {each.producer for each in decisions}
+    options: Options = {"operand_limit": _LIMITS, "merge_siblings": (True, False)}
+    for op in [op for op in contested if op.id in readers][:_MOST_EDGES]:
+        options[f"edge.{op.id}"] = (None, *PLACEMENTS[bool(op.reductions) :])
+    return options
+
+
+def fusion_choices(schedule: Schedule, options: Options) -> Choices:
+    def value(name: str) -> Any:
+        return schedule.edges.get(name[5:]) if name.startswith("edge.") else getattr(schedule, name)
+
+    return {name: value(name) for name in options}
+
+
+def fusion_schedule(choices: Choices) -> Schedule:
+    edges = {name[5:]: each for name, each in choices.items() if name.startswith("edge.") and each}
+    return Schedule(edges=edges, **{k: v for k, v in choices.items() if not k.startswith("edge.")})
+
+
+def kernel_options(plan: KernelPlan, program: Program, target: Target) -> Options:
+    """These depend on the kernel's structure alone, so any plan of it gives the same."""
+    root = plan.group.root
+    options: Options = {
+        "parallel": (False, True)[: min(target.threads, 2)],
+        "split_reduction": (False, True)[: 1 + bool(root.reductions)],
+        "tile_tail": TAILS,
+        "single_iter": (False, True),
+        "pad_inputs_only": (False, True),
+    }
+    extents = [program.estimate(bound) for bound in root.bounds]
+    loops = tuple(n for n, extent in enumerate(extents) if extent > 1)
+    options |= {f"tile.{n}": Size(extents[n]) for n in loops}
+    options["interchange"] = loops
+    for number, op in enumerate(plan.group.ops):
+        loops = tuple(n for n, bound in enumerate(op.bounds) if program.estimate(bound) > 1)
+        parallel = tuple(n for n in loops if n not in op.reductions)
+        lanes = target.lanes(widest_type(op))
+        mapped = [n for n, each in enumerate(op.inputs[:4]) if each.map and len(loops) > 1]
+        own: Options = {
+            "vector_loop": loops,
+            "vector_width": tuple(n for n in (lanes // 2, lanes, 2 * lanes) if 1 <= n <= 64),
+            "unroll": (1, 2, 3, 4, 6, 8),
+            "rows": (1, 2, 3, 4, 5, 6, 8, 12) if len(loops) > 1 else (),
+            "row_loop": parallel if len(loops) > 2 else (),
+            "loop_order": parallel,
+            "tail": tuple(tail for tail in TAILS if tail != "pad"),
+            "hoist_paddings": (None, 0, 1, 2) if mapped else (),
+            **{f"pack.{n}": (False, True) for n in mapped},
+        }
+        options |= {f"{number}/{name}": values for name, values in own.items() if loops}
+    return {name: each for name, each in options.items() if isinstance(each, Size) or len(each) > 1}
+
+
+def kernel_choices(key: str, kernels: Mapping[str, Knobs], options: Options) -> Choices:
+    """The value that explicit knobs give each option, where it is one that the option offers."""
+    choices = {}
+    for name, offered in options.items():
+        stage, _, knob = name.rpartition("/")
+        knobs = kernels.get(f"{key}/{stage}" if stage else key, Knobs())
+        knob, _, position = knob.partition(".")
+        value = getattr(knobs, {"tile": "tile_sizes", "pack": "pack_paddings"}.get(knob, knob))
+        if isinstance(value, tuple):
+            value = value[int(position or 0)] if len(value) > int(position or 0) else None
+        if isinstance(offered, Size):
+            choices[name] = min(value or offered.most, offered.most)
+        elif value in offered:
+            choices[name] = value
+    return choices
+
+
+def changed_knobs(plan: KernelPlan, changes: Choices, options: Options) -> dict[str, Knobs]:
+    """The plan's knobs after these changes. Knobs that were fitted to an old value are reset."""
+    key, kernels = plan.group.key, plan.knobs
+    for name, value in changes.items():
+        stage, _, knob = name.rpartition("/")
+        entry = f"{key}/{stage}" if stage else key
+        knob, _, position = knob.partition(".")
+        old = kernels[entry]
+        if knob == "vector_loop":
+            later = range(int(stage), len(plan.stages))
+            kernels |= {f"{key}/{number}": Knobs() for number in later}
+            kernels[key] = Knobs(parallel=kernels[key].parallel)
+            kernels[entry] = Knobs(vector_loop=value)
+        elif knob == "tile":
+            sizes = list(old.tile_sizes or plan.tile_sizes)
+            offered = options[name]
+            assert isinstance(offered, Size)
+            sizes[int(position)] = 0 if value >= 0.75 * offered.most else value
+            kernels[entry] = replace(old, tile_sizes=sizes, tile_tail=plan.tile_tail)
+        elif knob == "pack":
+            packs = list(old.pack_paddings or plan.stages[int(stage)].packs)
+            packs[int(position)] = value
+            kernels[entry] = replace(old, pack_paddings=packs)
+        elif knob in ("interchange", "loop_order"):
+            order: Any = [value, *(n for n in getattr(old, knob) or () if n != value)]
+            kernels[entry] = replace(old, **{knob: order})
+        elif knob == "hoist_paddings":
+            count = len(plan.stages[int(stage)].packs)
+            kernels[entry] = replace(old, hoist_paddings=None if value is None else [value] * count)
+        elif knob == "single_iter":
+            kernels = {k: replace(each, single_iter=value) for k, each in kernels.items()}
+        elif knob == "row_loop":
+            kernels[entry] = replace(old, row_loop=value, rows=max(old.rows or 1, 2))
+        else:
+            kernels[entry] = replace(old, **{knob: value})
+    return _with_whole_register_tiles(plan, kernels)
+
+
+def _with_whole_register_tiles(plan: KernelPlan, kernels: dict[str, Knobs]) -> dict[str, Knobs]:
+    """Round the tile sizes, so that only the last tile has a tail."""
+    key = plan.group.key
+    if (sizes := kernels[key].tile_sizes) is None:
+        return kernels
+    nests = []
+    for number, stage in enumerate(plan.stages):
+        knobs, nest = kernels[f"{key}/{number}"], stage.nest
+        shape = {"lanes": knobs.vector_width, "unroll": knobs.unroll, "rows": knobs.rows}
+        nests.append(replace(nest, **{k: v or getattr(nest, k) for k, v in shape.items()}))
+    steps = register_steps(plan.group, nests)
+    rounded = [size and max(round(size / n), 1) * n for size, n in zip(sizes, steps, strict=True)]
+    return {**kernels, key: replace(kernels[key], tile_sizes=rounded)}

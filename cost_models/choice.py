@@ -1,0 +1,128 @@
+"""Lets a cost model choose a schedule: a short descent from the compiler's defaults."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from fusetune.compiler import pipeline
+from fusetune.compiler.ir.structured import Program
+from fusetune.compiler.pipeline import Partition
+from fusetune.compiler.planning.kernels import KernelPlan
+from fusetune.compiler.planning.options import (
+    Choices,
+    Options,
+    Size,
+    changed_knobs,
+    fusion_choices,
+    fusion_options,
+    fusion_schedule,
+    kernel_choices,
+    kernel_options,
+)
+from fusetune.compiler.schedule import Knobs, Schedule
+from fusetune.compiler.target import Target
+from fusetune.compiler.transforms.grouping import Group
+from fusetune.cost_models.features import kernel_features
+from fusetune.cost_models.protocol import CostModel
+
+# A change must promise this much, since the defaults are sound and a model is only roughly right.
+_CLEAR_GAIN = 0.96
+# The effort, in ops that are planned. It keeps the choice quick however large the program is.
+_FUSION_EFFORT, _KERNEL_EFFORT = 90, 90
+_IMPORTANCE = ("vector_loop", "parallel", "split", "tile.", "interchange", "rows", "unroll", "pack")
+
+
+class Estimate(NamedTuple):
+    plan: KernelPlan
+    seconds: float
+
+
+class Estimator:
+    """Predicts the kernels of one program."""
+
+    def __init__(self, program: Program, target: Target, model: CostModel) -> None:
+        self.program, self.target, self.model = program, target, model
+        self.effort = 0
+        self._defaults: dict[str, Estimate] = {}
+
+    def partition(self, fusion: Schedule) -> Partition:
+        self.effort += len(self.program.ops) // 6
+        return pipeline.partition(self.program, fusion, self.target)
+
+    def kernels(
+        self, parts: Partition, group: Group, candidates: Sequence[Mapping[str, Knobs]]
+    ) -> list[Estimate]:
+        self.effort += len(candidates) * len(group.ops)
+        schedules = (Schedule(kernels=knobs) for knobs in candidates)
+        tiled = [pipeline.tile_kernel(parts, group, each, self.target) for each in schedules]
+        features = [kernel_features(each, parts.program, self.target) for each in tiled]
+        seconds = self.model.predict(features) if features else []
+        return [Estimate(k.plan, float(s)) for k, s in zip(tiled, seconds, strict=True)]
+
+    def default(self, parts: Partition, group: Group) -> Estimate:
+        if group.key not in self._defaults:
+            (self._defaults[group.key],) = self.kernels(parts, group, [{}])
+        return self._defaults[group.key]
+
+    def total(self, parts: Partition) -> float:
+        return sum(self.default(parts, group).seconds for group in parts.groups)
+
+    def improved(self, parts: Partition, group: Group, effort: float = _KERNEL_EFFORT) -> Estimate:
+        """Try the options one after another, the weightiest first, and keep each clear gain."""
+        best, limit = self.default(parts, group), self.effort + effort
+        options = kernel_options(best.plan, parts.program, self.target)
+        for name in (name for kind in _IMPORTANCE for name in options if kind in name):
+            if self.effort >= limit:
+                break
+            now = kernel_choices(group.key, best.plan.knobs, options).get(name)
+            changes = [{name: value} for value in _nearby(options[name], now)]
+            candidates = [changed_knobs(best.plan, each, options) for each in changes]
+            for found in self.kernels(parts, group, candidates):
+                best = found if found.seconds < _CLEAR_GAIN * best.seconds else best
+        return best
+
+
+def choose_schedule(program: Program, target: Target, model: CostModel) -> Schedule:
+    estimator = Estimator(program, target, model)
+    fusion, parts = _choose_fusion(estimator)
+    return choose_knobs(estimator, fusion, parts)
+
+
+def choose_knobs(estimator: Estimator, fusion: Schedule, parts: Partition) -> Schedule:
+    """`fusion` with knobs for its kernels, each of which gets effort in proportion to its time."""
+    total, kernels = estimator.total(parts), dict[str, Knobs]()
+    for group in {group.key: group for group in parts.groups}.values():
+        share = estimator.default(parts, group).seconds / (total or 1)
+        kernels |= estimator.improved(parts, group, _KERNEL_EFFORT * share - 1).plan.knobs
+    return replace(fusion, kernels=kernels)
+
+
+def fusion_moves(options: Options, choices: Choices) -> Iterator[Choices]:
+    """Every single change, with the bolder ones first: leaving reductions in memory."""
+    for name in sorted(options, key=lambda name: (len(options[name]), not name.startswith("edge"))):
+        values = (4, 8) if name == "operand_limit" else reversed(options[name])
+        yield from ({name: value} for value in values if value not in (choices[name], None))
+
+
+def _choose_fusion(estimator: Estimator) -> tuple[Schedule, Partition]:
+    parts = estimator.partition(Schedule())
+    options = fusion_options(estimator.program, parts.decisions)
+    choices, seconds = fusion_choices(Schedule(), options), estimator.total(parts)
+    for move in list(fusion_moves(options, choices)):
+        if estimator.effort >= _FUSION_EFFORT:
+            break
+        other = estimator.partition(fusion_schedule(choices | move))
+        if (predicted := estimator.total(other)) < _CLEAR_GAIN * seconds:
+            choices, parts, seconds = choices | move, other, predicted
+    return fusion_schedule(choices), parts
+
+
+def _nearby(offered: tuple[object, ...] | Size, now: object) -> list[object]:
+    if isinstance(offered, Size):
+        assert isinstance(now, int)
+        sizes = (now // 4, now * 4) if now < offered.most else (now // 4, now // 32)
+        return list(dict.fromkeys(min(max(size, 1), offered.most) for size in sizes))
+    if now in (1, 2) and 8 in offered:
+        return [value for value in (1, 2, 4, 8) if value != now]
+    position = offered.index(now) if now in offered else 0
+    return [each for each in offered[max(position - 2, 0) : position + 3] if each != now]
