@@ -3,6 +3,8 @@
 import itertools
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -40,13 +42,15 @@ def to_assembly(text: str, target: Target) -> str:
         return str(_machine(target.triple, target.cpu, target.features).emit_assembly(module))
 
 
-def _parse(text: str, target: Target) -> Any:
-    # A context of its own, or every constant and type would stay for good.
-    module = _llvm().parse_assembly(text, _llvm().create_context())
-    module.triple = target.triple
-    module.data_layout = str(_machine(target.triple, target.cpu, target.features).target_data)
-    module.verify()
-    return module
+@contextmanager
+def _parse(text: str, target: Target) -> Iterator[Any]:
+    # A context of its own, or every constant and type would stay for good. The module has to go
+    # first, also after an error, so neither is left to the garbage collector.
+    with _llvm().create_context() as context, _llvm().parse_assembly(text, context) as module:
+        module.triple = target.triple
+        module.data_layout = str(_machine(target.triple, target.cpu, target.features).target_data)
+        module.verify()
+        yield module
 
 
 @cache
