@@ -7,12 +7,14 @@
 A copy that is lifted out of loops that it depends on gets a place for each of their tiles.
 """
 
+import math
 from dataclasses import replace
 
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.loops import Block, Buffer, Compute, Loop, Statement, View, When, guarded
-from fusetune.compiler.ir.ranges import Ranges, Span, image
-from fusetune.compiler.ir.structured import Operand, loop_name
+from fusetune.compiler.ir.ranges import Ranges, Span, image, upper_bound
+from fusetune.compiler.ir.structured import Operand, Shape, loop_name
 from fusetune.compiler.planning.kernels import KernelPlan, vector_axis
 from fusetune.compiler.transforms.padding_values import padding_values
 from fusetune.compiler.transforms.regions import Box, largest_size, operand_region
@@ -60,25 +62,19 @@ class _Padder:
                 box, values = found
 
         def grows(operand: Operand) -> bool:
-            changed = (n for n, span in enumerate(box) if span != compute.box[n])
-            return any(loop_name(n) in operand.variables for n in changed)
+            return any(_grows(index, compute.box, box) for index in operand.map or ())
 
         def staged(name: str, operand: Operand, level: int) -> tuple[View, Box, Box, list[Loop]]:
             """A buffer for the operand's tile, the tile, its padded box, and the loops crossed."""
-            valid = padded = operand_region(operand, compute.box, ranges)
-            if grows(operand):
-                spans = {loop_name(n): span for n, span in enumerate(box)}
-                images = zip(operand.map or (), valid, strict=True)
-                padded = tuple(image(index, spans) or span for index, span in images)
-            sizes = tuple(
-                largest_size(span, span.size if grows(operand) else whole, ranges)
-                for span, whole in zip(padded, operand.value.shape, strict=True)
-            )
+            valid = operand_region(operand, compute.box, ranges)
+            bounding = _bounding_box(operand, compute.box, box, ranges)
+            assert bounding
+            padded, sizes = bounding
             axis = vector_axis(operand.map or (), stage.nest)
             view = tile_view(
                 name, operand.value.dtype, padded, sizes, axis, stage.nest.lanes, level
             )
-            crossed = [each for each in loops[level:] if depth_of(padded, [each])]
+            crossed = [each for each in loops[level:] if depth_of(valid + padded, [each])]
             return _with_places(view, crossed), valid, padded, crossed
 
         inputs = list(compute.inputs)
@@ -143,6 +139,9 @@ class _Padder:
                 return f"{name} has a dynamic tile and no padding value"
         if not all(isinstance(span.size, int) for span in box):
             return "its tile has no static bounding box"
+        for operand in op.inputs:
+            if not _bounding_box(operand, compute.box, box, ranges):
+                return f"input {operand.value} has no static bounding box"
         return "no value leaves its result as it is" if values is None else (box, values)
 
     def _level(
@@ -167,6 +166,27 @@ class _Padder:
         if 0 < level < self.plan.parallel_loops:
             return self.plan.parallel_loops if lowest else 0
         return level
+
+
+def _grows(index: Index, box: Box, padded: Box) -> bool:
+    return any(
+        loop_name(n) in ix.variables(index) for n, span in enumerate(box) if span != padded[n]
+    )
+
+
+def _bounding_box(
+    operand: Operand, box: Box, padded: Box, ranges: Ranges
+) -> tuple[Box, Shape] | None:
+    """What the padded loops read of an operand, and sizes that hold it in every tile."""
+    region = list(operand_region(operand, box, ranges))
+    limits = list(operand.value.shape)
+    for axis, index in enumerate(operand.map or ()):
+        if _grows(index, box, padded):
+            span = image(index, {loop_name(n): span for n, span in enumerate(padded)})
+            if span is None or math.isinf(most := upper_bound(span.size, ranges)):
+                return None
+            region[axis], limits[axis] = span, int(most)
+    return tuple(region), tuple(map(largest_size, region, limits, [ranges] * len(region)))
 
 
 def _with_places(view: View, crossed: list[Loop]) -> View:
