@@ -93,6 +93,9 @@ def group_ops(
             if any(read.operand.map is None for read in its_reads):
                 reason = "it is read through a reshape or a gather"
                 decision = Decision(node.id, kernel.consumer_id, "tile", "illegal", reason)
+            elif shared and not joins_root and _rounds_by_order(node):
+                reason = "two copies of a float sum or product could round differently"
+                decision = Decision(node.id, kernel.consumer_id, "tile", "illegal", reason)
             else:
                 reader = its_reads[0]
                 operand = ConsumerOperand(
@@ -128,6 +131,12 @@ def group_ops(
             own = {loop_name(number): frozenset([number]) for number in range(len(node.bounds))}
             note_reads(host, node, own, in_root=True)
     return [_finished(kernel, merge_siblings) for kernel in reversed(kernels)], decisions[::-1]
+
+
+def _rounds_by_order(op: Generic) -> bool:
+    return any(
+        out.combiner in ("add", "multiply") and out.value.dtype.is_float for out in op.outputs
+    )
 
 
 def _finished(kernel: _Kernel, merge_siblings: bool) -> Group:
