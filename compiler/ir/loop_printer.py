@@ -22,6 +22,8 @@ from fusetune.compiler.ir.loops import (
 from fusetune.compiler.ir.printer import print_op
 from fusetune.compiler.ir.structured import Operand, Output, loop_name
 
+_NAMES = re.compile(r'"(\\.|[^"\\])*"|%(?P<operand>\d+)(?P<map>\[\])?|\bt(?P<temporary>\d+)')
+
 
 def print_block(block: Block) -> str:
     """The scratch buffers that `block` uses, and then its statements."""
@@ -79,21 +81,26 @@ def _nest(nest: Nest) -> str:
 def _body(compute: Compute) -> Iterator[str]:
     """The op's own text, with buffers and addresses in place of its tensors and maps."""
     op, views = compute.op, compute.inputs + compute.outputs
+    maps = [each.map for each in op.inputs] + [each.map for each in op.outputs]
     inputs = tuple(
-        Operand(value._replace(id=n), None if indices is None else (views[n].address(indices),))
+        Operand(value._replace(id=n), None if indices is None else ())
         for n, (value, indices) in enumerate(op.inputs)
     )
     outputs = tuple(
-        Output(value._replace(id=n), (views[n].address(indices),), combiner)
-        for n, (value, indices, combiner) in enumerate(op.outputs, len(inputs))
+        Output(value._replace(id=n), (), combiner)
+        for n, (value, _, combiner) in enumerate(op.outputs, len(inputs))
     )
+
+    def renamed(found: re.Match[str]) -> str:
+        if not found["operand"]:
+            # The t's are tile loops here, and a message in quotes is the user's own text.
+            return f"v{found['temporary']}" if found["temporary"] else found[0]
+        view, indices = views[int(found["operand"])], maps[int(found["operand"])]
+        address = f"[{view.address(indices)}]" if found["map"] and indices is not None else ""
+        return view.buffer.name + address
+
     for line in print_op(replace(op, inputs=inputs, outputs=outputs))[1:]:
-        # A message in quotes is the user's text, and stays as it is.
-        yield re.sub(
-            r'"(?:\\.|[^"\\])*"|%(\d+)',
-            lambda found: views[int(found[1])].buffer.name if found[1] else found[0],
-            line,
-        )
+        yield _NAMES.sub(renamed, line)
     if compute.resumes:
         errors = ", ".join(view.buffer.name for view in compute.errors if view)
         yield f"  # goes on from earlier tiles{f', with their error in {errors}' * bool(errors)}"

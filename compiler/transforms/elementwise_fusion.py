@@ -7,7 +7,7 @@ Consumers are visited last first and pull their producers in. A body is built on
 a chain of n ops costs n steps.
 """
 
-from collections import Counter
+from collections import Counter, deque
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -40,7 +40,7 @@ def fuse_elementwise(program: Program, control: Advisor) -> tuple[Program, list[
                 continue
             if isinstance(node, Generic):
                 draft = _Draft(node, program, uses)
-                refusals += draft.pull_producers(control)
+                refusals += reversed(draft.pull_producers(control))
                 for producer in draft.accepted:
                     absorbed.setdefault(node.id, set()).update(
                         [producer], absorbed.get(producer, ())
@@ -81,9 +81,9 @@ class _Draft:
         while True:
             refusals: dict[Value, Decision] = {}
             before = len(self.inlined)
-            stack = waiting[::-1]
-            while stack:
-                value = stack.pop()
+            queue = deque(waiting)
+            while queue:
+                value = queue.popleft()
                 producer = self.program.producers.get(value)
                 if value not in self.operands or not isinstance(producer, Generic | Constant):
                     continue
@@ -93,11 +93,11 @@ class _Draft:
                 decision = self._decide(control, producer, value, moves)
                 if decision.outcome == "fused":
                     self._inline(producer, value, moves)
-                    stack += reversed(producer.reads)
+                    queue += producer.reads
                 else:
                     refusals[value] = decision
             if len(self.inlined) == before:
-                return list(refusals.values())
+                return list(dict.fromkeys(refusals.values()))
             waiting = list(refusals)
 
     def build(self) -> Generic:

@@ -7,6 +7,7 @@ for j in 0..128: select(j >= 64, b[max(j - 64, 0)], a[min(j, 63)])
 from dataclasses import replace
 
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.loops import Block, Compute
 from fusetune.compiler.ir.ranges import Ranges, Span, is_nonnegative, simplify
@@ -67,6 +68,10 @@ def _decide(compute: Compute, condition: Index, holds: bool, domain: Ranges) -> 
             for answer, proof in ((True, old.attribute), (False, -old.attribute - 1)):
                 if is_nonnegative(proof, domain):
                     return builder.constant(answer, old.dtype)
+        if old.op == "bitwise_and" and old.dtype == DType.BOOL:
+            for known, other in (args, args[::-1]):
+                if known.constant is not None:
+                    return other if known.constant else known
         return None
 
     op = compute.op

@@ -40,7 +40,11 @@ def legs(span: Span, step: Index, tail: Tail, single_iter: bool, ranges: Ranges)
     """
     if not isinstance(step, int) or step < 1:
         raise ScheduleError(f"a loop's step must be a positive constant, not {step}")
-    rest = span.size % step if upper_bound(span.size, ranges) >= step else span.size
+    if span.size % step == 0:
+        whole = _decided(Leg(span.start, span.stop, step), ranges)
+        return [whole] if whole else []
+    size = span.size if is_nonnegative(span.size, ranges) else ix.maximum(span.size, 0)
+    rest = size % step if upper_bound(size, ranges) >= step else size
     split = span.stop - rest
     found = [Leg(span.start, split, step)]
     if tail == "continuous":
