@@ -1,0 +1,62 @@
+"""One small case for each kind of fault that random programs have found."""
+
+import gc
+
+import numpy as np
+import pytest
+from support.fuzz import assert_right
+from support.guards import SIDES, GuardedKernel
+from support.stages import planned, traced
+
+from fusetune.compiler.backend.host import host_target
+from fusetune.compiler.backend.jit import to_object_code
+from fusetune.compiler.oracle.samples import sample_arguments
+from fusetune.compiler.schedule import Schedule
+
+
+def check(function, *specs, sizes=(), **knobs):
+    """Runs at the sizes of the specs, and then with each of `sizes` for every symbol."""
+    program = traced(function, *specs)
+    calls = [{}, *({name: size for name, _ in program.typical_sizes} for size in sizes)]
+    for apart in SIDES:
+        kernel = GuardedKernel(program, Schedule(**knobs), host_target(2), apart)
+        for call in calls:
+            arrays = sample_arguments(program, call)
+            assert_right(kernel, arrays, [function(*arrays)])
+
+
+@pytest.mark.parametrize("reduction", [np.sum, np.prod])
+def test_a_float_reduction_is_not_computed_in_two_kernels(reduction):
+    """The copies could round differently, and argmin would find nothing equal to the minimum."""
+    program = traced(lambda x: reduction(x, 0).argmin(), "f32[40,24]")
+    groups = planned(
+        program, edges={"*": "tile", str(program.ops[1].id): "materialise"}
+    ).partition.groups
+    assert [op.id for group in groups for op in group.ops].count(program.ops[0].id) == 1
+
+
+def test_a_padded_copy_has_one_size_for_all_tiles():
+    def function(x):
+        return np.concatenate([x[::-2], x, x[::2]])[::2]
+
+    check(function, "f64[?=32]", sizes=[1, 17], tile_sizes=(8,), tail="pad")
+
+
+def test_a_lifted_copy_keeps_the_loops_that_its_tile_depends_on():
+    def function(x):
+        return np.pad(x, [(1, 1), (9, 0)], "edge")
+
+    check(function, "f32[?=300,4]", sizes=[2], tile_sizes=(64, 4), tail="pad")
+
+
+def test_the_border_of_a_pad_reads_nothing():
+    check(lambda x: np.pad(x, (2, 3)), "f32[?=9]", sizes=[0])
+
+
+def test_a_module_that_llvm_rejects_is_freed_safely():
+    text = "define i64 @f() {\n  %a = add i64 %b, 1\n  %b = add i64 1, 1\n  ret i64 %a\n}"
+    with pytest.raises(RuntimeError, match="dominate") as caught:
+        to_object_code(text, host_target(1))
+    caught.value.cycle = caught
+    del caught
+    gc.collect()

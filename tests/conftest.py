@@ -1,0 +1,25 @@
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--update-golden", action="store_true", help="rewrite the golden files")
+
+
+@pytest.fixture
+def golden(request):
+    """Compares a text with golden/<module>/<test>.txt, beside the test's file."""
+    module, test = request.path.stem.removeprefix("test_"), request.node.name.removeprefix("test_")
+    name = test.replace("[", "-").removesuffix("]")
+    path = Path(request.path.parent, "golden", module, f"{name}.txt")
+
+    def compare(text):
+        if request.config.getoption("--update-golden"):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(f"{text}\n", "utf-8")
+        assert f"{text}\n" == path.read_text("utf-8"), "if this is meant, run with --update-golden"
+
+    return compare

@@ -1,0 +1,67 @@
+"""Random schedules, over every knob."""
+
+from typing import get_args
+
+from fusetune.compiler import pipeline
+from fusetune.compiler.schedule import PLACEMENTS, TAILS, Knobs, ReshapeFolding, Schedule
+
+_TILE_SIZES = (0, 0, 1, 2, 3, 4, 5, 8, 8, 12, 16, 33, 64, 200)
+# Large ones are rare, since they take long to compile.
+_WIDTHS = (1, 2, 2, 4, 4, 4, 8, 8) * 3 + (16, 16, 32, 64)
+_COPIES = (1, 1, 2, 2, 3) * 3 + (4, 7)
+
+
+def _flag(draw):
+    return draw.chance(0.6)
+
+
+def _loops(draw):
+    return draw.shuffled(range(4))[: draw.between(1, 4)]
+
+
+KNOBS = {
+    "tile_sizes": lambda draw: draw.several(lambda: draw.one_of(_TILE_SIZES), 0, 4),
+    "interchange": _loops,
+    "parallel": _flag,
+    "split_reduction": _flag,
+    "tail": lambda draw: draw.one_of(TAILS),
+    "tile_tail": lambda draw: draw.one_of(TAILS),
+    "single_iter": _flag,
+    "vector_loop": lambda draw: draw.below(4),
+    "vector_width": lambda draw: draw.one_of(_WIDTHS),
+    "unroll": lambda draw: draw.one_of(_COPIES),
+    "row_loop": lambda draw: draw.below(3),
+    "rows": lambda draw: draw.one_of(_COPIES),
+    "loop_order": _loops,
+    "pad_inputs_only": lambda draw: draw.chance(0.3),
+    "pack_paddings": lambda draw: draw.several(lambda: _flag(draw), 0, 3),
+    "hoist_paddings": lambda draw: draw.several(lambda: draw.below(4), 0, 3),
+}
+PROGRAM_KNOBS = {
+    "operand_limit": lambda draw: draw.below(6),
+    "reshape_folding": lambda draw: draw.one_of(get_args(ReshapeFolding)),
+    "fold_unit_dim_reshapes": _flag,
+    "merge_siblings": _flag,
+}
+
+
+def random_schedule(draw, program, target):
+    share = draw.one_of([0, 0.15, 0.3, 0.3, 0.6])
+
+    def knobs(table):
+        # Most knobs do little unless there are tiles.
+        shares = {name: share * (2.5 if name == "tile_sizes" else 1) for name in table}
+        return {name: make(draw) for name, make in table.items() if draw.chance(shares[name])}
+
+    edges = {"*": draw.one_of(("tile", *PLACEMENTS))} if draw.chance(0.5) else {}
+    for op in program.ops:
+        for key in [str(op.id), *(f"{value.id}->{op.id}" for value in op.reads)]:
+            if draw.chance(share / 3):
+                edges[key] = draw.one_of(PLACEMENTS)
+    common = {**knobs(KNOBS), **knobs(PROGRAM_KNOBS), "edges": edges}
+    kernels = {}
+    for group in pipeline.partition(program, Schedule(**common), target).groups:
+        for key in [group.key, *(f"{group.key}/{number}" for number in range(len(group.ops)))]:
+            if draw.chance(0.2):
+                kernels[key] = Knobs(**knobs(KNOBS))
+    return Schedule(**common, kernels=kernels)
