@@ -21,12 +21,15 @@ Entries = FrozenMap[Knobs]  # of `Schedule.kernels`, for one kernel
 _PROPOSALS, _ATTEMPTS = 4, 24
 _STARTING_EFFORT = 40
 _MODEL_DOUBT = 0.12  # how far, as a logarithm, a prediction is shaken before ranking
+_EXPLORATION = 0.12  # the share of trials in which the model has no say
 _WEIGHTS = {"tile": 4.0, "unroll": 3.0, "rows": 3.0, "vector_loop": 1.0, "interchange": 1.0}
 _OTHER_WEIGHT = 0.6
 
 
 def pick(scored: Sequence[tuple[float, T]], chance: random.Random) -> T:
-    """Mostly the one with the lowest predicted time. The doubt lets near ones have their turn."""
+    """Mostly the one with the lowest predicted time, but the model may be wrong."""
+    if chance.random() < _EXPLORATION:
+        return chance.choice(scored)[1]
     return min(scored, key=lambda pair: pair[0] * chance.lognormvariate(0, _MODEL_DOUBT))[1]
 
 

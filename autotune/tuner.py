@@ -130,7 +130,7 @@ def run_tuning(
         unfused = pipeline.plan(program, UNFUSED, target).explicit(UNFUSED)
         baseline = record(worker.measure(unfused, timeout), "unfused")
 
-    winner = _winner(contest)
+    winner = winner_of(contest)
     for each in sorted(contest, key=lambda each: each is winner):
         record(
             each, "winner" if each is winner else "default" if each is contest[0] else "finalist"
@@ -149,7 +149,7 @@ def run_tuning(
     )
 
 
-def _winner(contest: list[Measurement]) -> Measurement | None:
+def winner_of(contest: list[Measurement]) -> Measurement | None:
     """The fastest, but the default, which comes first, unless it is clearly beaten."""
     default = contest[0]
 

@@ -1,6 +1,6 @@
 """Times the suite under NumPy, fusetune and, if they are installed, XLA and Inductor.
 
-    python benchmarks/race.py [--systems numpy,jax,inductor,fusetune] [--trials 64] [--only NAME,...]
+    python benchmarks/race.py [--systems numpy,jax,inductor,fusetune] [--trials 64] [--only A,B]
 
 Every system gets all cores, its own array type and a freshly allocated result, which must match
 NumPy in float64 before it is timed. Rounds are interleaved, with a pause between systems so that

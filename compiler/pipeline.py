@@ -74,7 +74,7 @@ class Plan:
     kernels: tuple[TiledKernel, ...]
 
     def explicit(self, schedule: Schedule) -> Schedule:
-        """The schedule that this plan was made from, with nothing left to the defaults of kernels."""
+        """`schedule`, which this plan was made from, with every knob of every kernel set."""
         knobs = {key: each for kernel in self.kernels for key, each in kernel.plan.knobs.items()}
         return replace(schedule, kernels=knobs)
 

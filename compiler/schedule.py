@@ -52,13 +52,10 @@ def _among(*choices: Any) -> Check:
     return check
 
 
-def _whole(least: int, most: int = 1 << 40) -> Check:
+def _whole(least: int, most: int = 10**12) -> Check:
     def check(value: Any) -> int:
         if not hasattr(value, "__index__") or not least <= operator.index(value) <= most:
-            limit = (
-                f"to {most}" if most < 1 << 40 or isinstance(value, int) and value > most else "up"
-            )
-            raise ValueError(f"takes whole numbers from {least} {limit}")
+            raise ValueError(f"takes whole numbers from {least} to {most:,}")
         return operator.index(value)
 
     return check

@@ -1,7 +1,7 @@
 """Describes a kernel by named numbers, from its loops over tiles. Nothing is compiled."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 from dataclasses import replace
 
 from fusetune.compiler import pipeline
@@ -117,7 +117,7 @@ class _Survey:
     def __init__(self, program: Program, target: Target) -> None:
         self.program, self.target = program, target
         self.capacities = [0.8 * size for size in target.caches]
-        self.counts: Counter[str] = Counter()
+        self.counts = defaultdict[str, float](float)
         self.values = dict(program.typical_sizes)  # and those of a tile in the middle
         self.moves_with: dict[Buffer, set[str]] = {}
         self.heaviest: tuple[float, dict[str, float]] = (0, {})
@@ -171,7 +171,6 @@ class _Survey:
         extents = tuple(max(ix.evaluate(span.size, self.values), 0) for span in compute.box)
         shapes = replace(shapes_of(compute, ranges, self.program), extents=extents)
         once = count_instructions(shapes, nest, compute.resumes, target)
-        self.counts.update({name: count * visits for name, count in once.items()})
         cycles = once["busy_cycles"] * visits
         added = {
             "elapsed_cycles": cycles * math.ceil(tasks / target.threads) / max(tasks, 1),
@@ -179,7 +178,8 @@ class _Survey:
             "copies": compute.stage is None,
             "points": math.prod(extents) * visits * (compute.stage is not None),
         }
-        self.counts.update(added)
+        for name, count in ({name: n * visits for name, n in once.items()} | added).items():
+            self.counts[name] += count
         if cycles > self.heaviest[0]:
             run = 1 if nest.vector_loop is None else shapes.run(nest.vector_loop, nest.row_loop)
             self.heaviest = (

@@ -1,7 +1,7 @@
 """Counts the instructions that one op runs on one tile, from its nest alone."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 
 from fusetune.compiler.ir.loops import Nest
 from fusetune.compiler.ir.work import body_work, is_contraction, widest_type
@@ -12,8 +12,10 @@ _LATENCY = 4  # cycles of one floating-point instruction
 _DIVISIONS = ("divide", "reciprocal", "sqrt")
 
 
-def count_instructions(shapes: Shapes, nest: Nest, resumes: bool, target: Target) -> Counter[str]:
-    op, along = shapes.op, nest.vector_loop
+def count_instructions(
+    shapes: Shapes, nest: Nest, resumes: bool, target: Target
+) -> defaultdict[str, float]:
+    op, along, counts = shapes.op, nest.vector_loop, defaultdict[str, float](float)
     steps: list[float] = list(shapes.extents)  # vectors or single points along each loop
     tail_steps, masked = 0, 0.0
     if along is not None:
@@ -27,7 +29,7 @@ def count_instructions(shapes: Shapes, nest: Nest, resumes: bool, target: Target
         masked = (rest > 0) * is_masked / max(steps[along], 1)
     vectors = math.prod(steps)
     if not vectors:
-        return Counter()
+        return counts
     blocks = [nest.unroll if n == along else nest.step(n) for n in range(len(steps))]
     trips = [math.ceil(count / block) for count, block in zip(steps, blocks, strict=True)]
     registers = max(nest.lanes * widest_type(op).itemsize / target.vector_bytes, 1)
@@ -38,7 +40,6 @@ def count_instructions(shapes: Shapes, nest: Nest, resumes: bool, target: Target
         around = nest.order[: max(moving, default=-1) + 1]
         return math.prod(trips[n] if strides[n] == 0 else steps[n] for n in around)
 
-    counts: dict[str, float] = Counter()
     for kind, operands in (("loads", shapes.inputs), ("stores", shapes.outputs)):
         for strides in filter(None, operands):
             stride = 0 if along is None else strides[along]
@@ -81,4 +82,4 @@ def count_instructions(shapes: Shapes, nest: Nest, resumes: bool, target: Target
         counts["stall_cycles"],
         (counts["arithmetic"] + counts["loads"] + counts["stores"] + 2 * counts["iterations"]) / 5,
     )
-    return Counter(counts)
+    return counts

@@ -7,7 +7,15 @@ from dataclasses import dataclass, replace
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.loops import Loop, Nest
 from fusetune.compiler.ir.ranges import Span
-from fusetune.compiler.ir.structured import Generic, Program, Shape, Value, loop, row_major
+from fusetune.compiler.ir.structured import (
+    Generic,
+    Program,
+    Shape,
+    Value,
+    identity_map,
+    loop,
+    row_major,
+)
 from fusetune.compiler.planning.nests import (
     Shapes,
     choose_nest,
@@ -114,9 +122,7 @@ def plan_kernel(group: Group, schedule: Schedule, program: Program, target: Targ
             break
         parallel_loops, tasks = parallel_loops + 1, tasks * math.ceil(extents[n] / tile_sizes[n])
 
-    # Tiles that the compiler chose are large and many, so a last one that is shorter does no harm.
-    tile_tail = knobs.tile_tail or (knobs.tile_sizes is not None and knobs.tail) or "mask"
-    tile_tail = tile_tail if order else "mask"
+    tile_tail = _tile_tail(knobs) if order else "mask"
     return KernelPlan(
         group=group,
         stages=_plan_stages(group, tile_sizes, knobs, program, target, whole),
@@ -169,6 +175,11 @@ def vector_axis(indices: Shape, nest: Nest) -> int | None:
     return axes[-1] if axes else None
 
 
+def _tile_tail(knobs: Knobs) -> Tail:
+    # Tiles that the compiler chose are large and many, so a last one that is shorter does no harm.
+    return knobs.tile_tail or (knobs.tile_sizes is not None and knobs.tail) or "mask"
+
+
 def _plan_stages(
     group: Group,
     tile_sizes: tuple[int, ...],
@@ -203,16 +214,13 @@ def _plan_stages(
         if packs is None:
             packs = worth_packing(untiled[number].shapes if untiled else shapes, nest)
         inputs = range(len(op.inputs))
-        hoists = own.hoist_paddings
-        stages.append(
-            Stage(
-                shapes,
-                nest,
-                tuple(n < len(packs) and packs[n] and bool(op.inputs[n].map) for n in inputs),
-                None if hoists is None else tuple([*hoists, *[0] * len(inputs)][n] for n in inputs),
-            )
-        )
-        loop_sizes = dict(zip(map(loop, range(len(sizes))), sizes, strict=True))
+        packs = tuple(n < len(packs) and packs[n] and bool(op.inputs[n].map) for n in inputs)
+        hoists = None
+        if own.hoist_paddings is not None and (any(packs) or _tile_tail(knobs) == "pad"):
+            tiled = sum(map(bool, tile_sizes))
+            hoists = tuple(min([*own.hoist_paddings, *[0] * len(inputs)][n], tiled) for n in inputs)
+        stages.append(Stage(shapes, nest, packs, hoists))
+        loop_sizes = dict(zip(identity_map(len(sizes)), sizes, strict=True))
         for value, indices, _ in op.outputs:
             tile = tuple(loop_sizes.get(index, 1) for index in indices)
             layouts[value] = tile_strides(tile, vector_axis(indices, nest), nest.lanes)[0]

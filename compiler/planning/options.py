@@ -150,8 +150,10 @@ def _with_whole_register_tiles(plan: KernelPlan, kernels: dict[str, Knobs]) -> d
     nests = []
     for number, stage in enumerate(plan.stages):
         knobs, nest = kernels[f"{key}/{number}"], stage.nest
-        shape = {"lanes": knobs.vector_width, "unroll": knobs.unroll, "rows": knobs.rows}
-        nests.append(replace(nest, **{k: v or getattr(nest, k) for k, v in shape.items()}))
+        lanes, unroll = knobs.vector_width or nest.lanes, knobs.unroll or nest.unroll
+        row_loop = nest.row_loop if knobs.row_loop is None else knobs.row_loop
+        rows = knobs.rows or nest.rows
+        nests.append(replace(nest, lanes=lanes, unroll=unroll, row_loop=row_loop, rows=rows))
     steps = register_steps(plan.group, nests)
     rounded = [size and max(round(size / n), 1) * n for size, n in zip(sizes, steps, strict=True)]
     return {**kernels, key: replace(kernels[key], tile_sizes=rounded)}

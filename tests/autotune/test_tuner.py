@@ -1,0 +1,148 @@
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import fusetune
+from fusetune.autotune import tuner
+from fusetune.autotune.measure import Bench, Example
+from fusetune.autotune.space import Space
+from fusetune.autotune.worker import Worker
+from fusetune.autotune.workload import Workload
+from fusetune.compiler import pipeline
+from fusetune.compiler.backend.host import host_target
+from fusetune.compiler.measurement import Measurement, Timing, drift_factors
+from fusetune.compiler.oracle.reference import Reference
+from fusetune.cost_models.analytical import AnalyticalModel
+from fusetune.cost_models.choice import Estimator, choose_schedule
+from fusetune.db.store import Store
+
+TARGET = host_target(2)
+X = np.random.default_rng(0).uniform(-1, 1, (67, 45)).astype("f4")
+
+
+def softmax(x):
+    e = np.exp(x - x.max(axis=-1, keepdims=True))
+    return e / e.sum(axis=-1, keepdims=True)
+
+
+def run(store, **options):
+    return tuner.run_tuning(Workload.of(softmax, X), store, TARGET, AnalyticalModel(), **options)
+
+
+def made_up(program, schedule, seconds, **fields):
+    keys = [group.key for group in pipeline.partition(program, schedule, TARGET).groups]
+    timing = Timing((), (seconds,) * 3, tuple((key, seconds / len(keys)) for key in keys))
+    return Measurement(program.hash, schedule, TARGET, 1, "ok", (timing,), **fields)
+
+
+def test_a_crash_is_recorded_and_a_second_run_goes_on_from_the_first(tmp_path, monkeypatch):
+    measure, calls = Worker.measure, []
+
+    def crash_the_third(self, schedule, timeout):
+        calls.append(schedule)
+        if len(calls) == 3:
+            self._child[0].send_signal(signal.SIGSEGV)
+        return measure(self, schedule, timeout)
+
+    monkeypatch.setattr(Worker, "measure", crash_the_third)
+    with Store.open(tmp_path / "tuning.db") as store:
+        stored_at_once = []
+        first = run(
+            store,
+            trials=5,
+            seed=1,
+            on_trial=lambda _: stored_at_once.append(len(store.measurements())),
+        )
+        second = run(store, trials=3, seed=1)
+        best = store.best(first.workload.program.hash, TARGET, pipeline.CODEGEN_VERSION)
+
+    assert stored_at_once == [1, 2, 3, 4, 5]
+    assert [each.status for each in first.trials] == ["ok", "ok", "crash", "ok", "ok"]
+    assert first.trials[2].seconds is None
+    assert (first.earlier, second.earlier) == (0, 5)
+    assert len({each.schedule for each in first.trials + second.trials}) == 8
+    assert best.schedule == second.schedule
+    assert second.tuned_seconds <= second.default_seconds
+
+
+def test_a_hang_is_a_timeout_and_the_worker_starts_again():
+    workload = Workload.of(softmax, X[::2, ::-1])
+    with Worker(workload.program, TARGET, workload.examples) as worker:
+        assert worker.measure(fusetune.Schedule(), 60).status == "ok"
+        hung = worker._child[0]
+        hung.send_signal(signal.SIGSTOP)
+        assert worker.measure(fusetune.Schedule(), 0.2).status == "timeout"
+        assert hung.poll() is not None
+        assert worker.measure(fusetune.Schedule(), 60).status == "ok"
+
+
+def test_a_wrong_result_gets_no_time():
+    program = fusetune.trace(softmax, X)
+    bench = Bench(program, TARGET, [Example([X], Reference.of(program, [X * 1.001]))])
+    measurement = bench.measure(fusetune.Schedule())
+    assert (measurement.status, measurement.seconds) == ("wrong_result", None)
+    assert "result 0" in measurement.message
+
+
+def test_tune_works_from_a_script_with_no_main_guard(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import numpy as np, fusetune\n"
+        "print('started')\n"
+        "kernel = fusetune.tune(lambda x: x * 2 + 1, np.ones(99), trials=2, db='tuning.db')\n"
+        "print(kernel(np.ones(99)).sum())\n"
+    )
+    done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("started\n297.0\n", "")
+
+
+def test_the_search_covers_every_kind_of_knob_and_never_repeats():
+    program = fusetune.trace(softmax, np.zeros((30, 197), "f4"))  # threads may or may not pay
+    model = AnalyticalModel()
+    space = Space(Estimator(program, TARGET, model), lambda keys: [], seed=0)
+    noise, schedules = np.random.default_rng(0), [choose_schedule(program, TARGET, model)]
+    for trial in range(80):
+        space.tell([made_up(program, schedules[-1], noise.uniform(1, 1.2))])
+        schedules.append(space.ask(trial / 80))
+
+    assert len(set(schedules)) == len(schedules)
+    assert len({(each.operand_limit, each.edges) for each in schedules}) > 3
+    knobs = [knobs for each in schedules for knobs in each.kernels.values()]
+    for name in ("tile_sizes", "tail", "vector_width", "unroll", "parallel"):
+        assert len({getattr(each, name) for each in knobs} - {None}) > 1, name
+
+
+def test_what_one_program_measured_serves_the_same_kernel_in_another():
+    model, x = AnalyticalModel(), np.zeros((999, 197), "f4")
+    teacher = fusetune.trace(softmax, x)
+    pupil = fusetune.trace(lambda y, x: (y + 1, softmax(x)), np.zeros(5), x)
+    odd = fusetune.Schedule(tile_sizes=(7,), unroll=3, tail="peel")
+    taught = made_up(
+        teacher, pipeline.plan(teacher, odd, TARGET).explicit(fusetune.Schedule()), 1e-9
+    )
+    space = Space(Estimator(pupil, TARGET, model), lambda keys: [taught], seed=0)
+    default = pipeline.plan(pupil, fusetune.Schedule(), TARGET).explicit(fusetune.Schedule())
+    space.tell([made_up(pupil, default, 1.0)])
+    assert taught.schedule.kernels.items() <= space.ask(progress=1).kernels.items()
+
+
+@pytest.mark.parametrize(("rival", "wins"), [(0.99, False), (0.9, True), (1.2, False)])
+def test_the_default_stays_unless_clearly_beaten(rival, wins):
+    program = fusetune.trace(softmax, X)
+    contest = [made_up(program, fusetune.Schedule(unroll=n), t) for n, t in ((1, 1.0), (2, rival))]
+    assert tuner.winner_of(contest) is contest[wins]
+
+
+def test_the_reference_corrects_for_a_machine_that_slows_down():
+    first = made_up(fusetune.trace(softmax, X), fusetune.Schedule(), 1.0, reference=1.0)
+    history = [first] * 9 + [replace(first, reference=2.0)] * 5
+    assert drift_factors(history) == [1.0] * 9 + [0.5] * 5
+
+
+def test_a_measurement_round_trips_through_json():
+    measurement = made_up(fusetune.trace(softmax, X), fusetune.Schedule(tail="mask"), 0.25)
+    assert Measurement.from_json(measurement.to_json()) == measurement
