@@ -65,6 +65,7 @@ class Store:
         target, schedule = measurement.target, measurement.schedule.to_json()
         columns = _columns_of(measurement)
         key = _digest(json.dumps([program.hash, target.key, schedule, columns], default=str))
+        columns["seconds"] = measurement.seconds  # not in the key, as its last bit depends on libm
         kernels = {kernel for timing in measurement.timings for kernel, _ in timing.kernels}
         with self._database.writing() as connection:
             columns["program_id"] = _program_id(connection, program)
@@ -206,7 +207,6 @@ def _columns_of(measurement: Measurement) -> dict[str, Any]:
         "role": measurement.role,
         "run": _storable(measurement.run),
         "time": measurement.time.astimezone(UTC).replace(tzinfo=None),
-        "seconds": measurement.seconds,
         "reference": None if measurement.reference is None else float(measurement.reference),
         "message": _storable(measurement.message),
         "timings": json.dumps([asdict(timing) for timing in measurement.timings]),

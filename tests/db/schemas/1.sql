@@ -25,8 +25,8 @@ CREATE TABLE measurements (
 	CONSTRAINT fk_measurements_target_id FOREIGN KEY(target_id) REFERENCES targets (id),
 	CONSTRAINT fk_measurements_schedule_id FOREIGN KEY(schedule_id) REFERENCES schedules (id)
 );
-INSERT INTO "measurements" VALUES(1,'bef4bb3cdcf65fe30e323babdd96e454',1,1,1,1,'crash','trial','first','2026-01-01 00:00:00.000000',NULL,NULL,'SIGSEGV','[]');
-INSERT INTO "measurements" VALUES(2,'0a8a2ad1f1d105c64337eb9f3da5d94c',1,1,2,1,'ok','winner','first','2026-01-02 00:00:00.000000',0.5,0.75,'','[{"sizes": [], "samples": [0.5], "kernels": [["k", 0.5]]}]');
+INSERT INTO "measurements" VALUES(1,'79535fab50720bbcb469aaed944a80b8',1,1,1,1,'crash','trial','first','2026-01-01 00:00:00.000000',NULL,NULL,'SIGSEGV','[]');
+INSERT INTO "measurements" VALUES(2,'f242ce65669b90ae6d963305a8a8f956',1,1,2,1,'ok','winner','first','2026-01-02 00:00:00.000000',0.5,0.75,'','[{"sizes": [], "samples": [0.5], "kernels": [["k", 0.5]]}]');
 CREATE TABLE programs (
 	id INTEGER NOT NULL,
 	"key" VARCHAR(64) NOT NULL,
