@@ -1,8 +1,9 @@
 """Options that several commands take. Use them as annotations: `db: Db = None`."""
 
+from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 Db = Annotated[
     str | None,
@@ -25,3 +26,24 @@ CostModelChoice = Annotated[
         help="'analytical', a plugin's name or folder, or a model.json.",
     ),
 ]
+SourceName = Annotated[
+    str, Argument(metavar="SOURCE", help="FILE.py:FUNCTION or PACKAGE.MODULE:FUNCTION.")
+]
+ProgramFilter = Annotated[
+    str | None,
+    Argument(metavar="PROGRAM", help="A name, the start of a hash, or FILE.py:FUNCTION."),
+]
+# One option under two names, so that specs and files keep their order when they are mixed.
+Args = Annotated[
+    list[str] | None,
+    Option(
+        "--arg",
+        "--input",
+        metavar="ARG",
+        help="The next argument: a spec such as 'f32[64,197]', a number, or a .npy or .npz file.",
+    ),
+]
+ScheduleFile = Annotated[
+    Path | None, Option("--schedule", metavar="FILE.json", help="Use the schedule in this file.")
+]
+UseBest = Annotated[bool, Option("--best", help="Use the stored best schedule. --db implies it.")]

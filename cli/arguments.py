@@ -1,0 +1,90 @@
+"""Turns a source and its `--arg` options into a program or a workload."""
+
+import inspect
+import itertools
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from fusetune.autotune.workload import Source, Workload, program_of
+from fusetune.cli.arrays import SUFFIXES, read_arrays
+from fusetune.cli.output import counted, listed
+from fusetune.cli.sources import load_source
+from fusetune.cli.user_code import running_user_code
+from fusetune.compiler.errors import ArgumentError
+from fusetune.compiler.frontends.specs import parse_spec
+from fusetune.compiler.ir.dtypes import Array
+from fusetune.compiler.ir.structured import Program
+
+
+def load_program(name: str, texts: Sequence[str] | None) -> Program:
+    call = _load_call(name, texts or ())
+    with running_user_code():
+        return program_of(*call)
+
+
+def load_workload(name: str, texts: Sequence[str] | None) -> Workload:
+    call = _load_call(name, texts or ())
+    with running_user_code():
+        return Workload.of(*call)
+
+
+def file_in(text: str) -> Path | None:
+    """The file that an `--arg` names, if it names one."""
+    is_file = text.lower().endswith(SUFFIXES) or ("[" not in text and _number(text) is None)
+    return Path(os.path.expanduser(text)) if is_file and Path(text).suffix else None
+
+
+def _load_call(name: str, texts: Sequence[str]) -> tuple[Source, *tuple[Any, ...]]:
+    source, arguments = load_source(name), list[Any]()
+    signature = _signature(source)
+    for text in texts:
+        if path := file_in(text):
+            found = read_arrays(path)
+            names = list(signature.parameters)[len(arguments) :] if signature else []
+            arguments += _in_order(path, found, names) if isinstance(found, dict) else [found]
+        else:
+            number = _number(text)
+            arguments.append(parse_spec(text) if number is None else number)
+    if signature:
+        try:
+            signature.bind(*arguments)
+        except TypeError as error:
+            raise ArgumentError(
+                f"{name}({', '.join(signature.parameters)}) got "
+                f"{counted(len(arguments), 'argument')} ({error}): "
+                "give one --arg for each, such as --arg 'f32[64,197]'"
+            ) from None
+    return source, *arguments
+
+
+def _signature(source: Source) -> inspect.Signature | None:
+    try:
+        return None if isinstance(source, Program) else inspect.signature(source)
+    except (TypeError, ValueError):  # some built-in functions have none
+        return None
+
+
+def _number(text: str) -> float | None:
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return None
+
+
+def _in_order(path: Path, arrays: dict[str, Array], parameters: Sequence[str]) -> list[Array]:
+    """An archive's arrays as the next arguments: those named after the parameters, or numbered."""
+    numbered = (map(pattern.format, itertools.count()) for pattern in ("arg{}", "arr_{}"))
+    for names in (parameters, *numbered):
+        if chosen := list(itertools.takewhile(arrays.__contains__, names)):
+            if arrays.keys() & set(parameters) - set(chosen):  # a gap would drop these unnoticed
+                break
+            return [arrays[name] for name in chosen]
+    if len(arrays) == 1 and arrays.keys().isdisjoint(parameters):
+        return [*arrays.values()]
+    raise ArgumentError(
+        f"{path} holds {listed([*arrays]) or 'no arrays'}: name the arrays after the parameters "
+        f"({', '.join(parameters)}) or arg0, arg1 and so on"
+    )

@@ -1,0 +1,74 @@
+"""Reads and writes .npy and .npz files. Pickles are never read."""
+
+import os
+import uuid
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any
+
+import numpy as np
+
+from fusetune.compiler.errors import ArgumentError
+from fusetune.compiler.ir.dtypes import Array
+
+SUFFIXES = (".npy", ".npz")
+
+_DAMAGE = (EOFError, RuntimeError, TokenError, ValueError, zipfile.BadZipFile, zlib.error)
+
+
+def read_arrays(path: Path) -> Array | dict[str, Array]:
+    try:
+        with path.open("rb") as file:
+            loaded = np.load(file, allow_pickle=False)
+            if isinstance(loaded, np.ndarray):
+                return _native(loaded)
+            return {name: _native(array) for name, array in loaded.items()}
+    except OSError as error:
+        raise ArgumentError(f"cannot read {path}: {error.strerror or error}") from None
+    except _DAMAGE as error:
+        cause = "it is not made of plain NumPy arrays" if "pickle" in str(error) else error
+        raise ArgumentError(f"cannot read {path}: {cause}") from None
+
+
+def check_destination(path: Path, count: int, inputs: Sequence[Path]) -> None:
+    """Finds before the work is done whether `count` arrays can go to `path`."""
+    if path.suffix not in SUFFIXES:
+        raise ArgumentError(f"--out must end in .npy or .npz, which {path} does not")
+    if path.suffix == ".npy" and count != 1:
+        raise ArgumentError(f"a .npy file holds one array, but there are {count}: write a .npz")
+    if not path.parent.is_dir():
+        raise ArgumentError(f"cannot write {path}: there is no folder {path.parent}")
+    if path.exists() and not path.is_file():
+        raise ArgumentError(f"cannot write {path}: it is not a regular file")
+    if path.exists() and any(map(path.samefile, inputs)):
+        raise ArgumentError(f"--out would overwrite the input {path}")
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    """The file is replaced whole, or stays as it was."""
+    final = path.resolve()
+    draft = final.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if final.exists():
+                draft.chmod(final.stat().st_mode)
+            if path.suffix == ".npy":
+                np.save(file, *arrays.values())
+            else:
+                np.savez(file, **arrays)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(final)
+    except OSError as error:
+        raise ArgumentError(f"cannot write {path}: {error.strerror or error}") from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _native(array: object) -> Array:
+    if not isinstance(array, np.ndarray):
+        raise ValueError("it holds something other than arrays")
+    return array.astype(array.dtype.newbyteorder("="), copy=False)

@@ -1,0 +1,75 @@
+"""`fusetune show`."""
+
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
+
+from typer import Option
+
+from fusetune.cli import options
+from fusetune.cli.knobs import with_knob_flags
+from fusetune.cli.output import print_json
+from fusetune.compiler.schedule import Schedule
+
+if TYPE_CHECKING:
+    from fusetune.compiler.ir.structured import Program
+    from fusetune.compiler.target import Target
+
+Stage: TypeAlias = Literal["ir", "schedule", "plan", "fused", "loops", "vector", "llvm", "asm"]
+
+
+@with_knob_flags
+def show(
+    source: options.SourceName,
+    args: options.Args = None,
+    emit: Annotated[Stage, Option(help="The stage to print.")] = "fused",
+    schedule: options.ScheduleFile = None,
+    best: options.UseBest = False,
+    db: options.Db = None,
+    threads: options.Threads = None,
+    cost_model: options.CostModelChoice = None,
+    as_json: options.Json = False,
+    *,
+    knobs: dict[str, Any],
+) -> None:
+    """Print a program at any stage of the compiler.
+
+    The flags after --json are the knobs of a schedule. With none, the cost model chooses.
+    """
+    from fusetune.cli.arguments import load_program
+    from fusetune.cli.scheduling import pick_schedule
+    from fusetune.compiler.backend.host import host_target
+
+    program, target = load_program(source, args), host_target(threads)
+    chosen = pick_schedule(
+        program, target, knobs, file=schedule, best=best, db=db, cost_model=cost_model
+    )
+    text = _render(emit, program, chosen, target).rstrip("\n")
+    if as_json:
+        print_json({"emit": emit, "schedule": chosen.to_dict(), "text": text})
+    else:
+        print(text)
+
+
+def _render(stage: Stage, program: "Program", schedule: Schedule, target: "Target") -> str:
+    from fusetune.cli.wording import describe
+    from fusetune.compiler import pipeline
+    from fusetune.compiler.backend.jit import to_assembly
+    from fusetune.compiler.ir.loop_printer import print_block
+
+    if stage == "ir":
+        return str(program)
+    if stage == "schedule":
+        return schedule.to_json()
+    if stage == "plan":
+        return "\n".join(describe(program, schedule, target))
+    planned = pipeline.plan(program, schedule, target)
+    if stage == "fused":
+        return str(planned.partition.program)
+    if stage in ("llvm", "asm"):
+        text = pipeline.emit(pipeline.lower(planned))
+        return text if stage == "llvm" else to_assembly(text, target)
+    tiled = map(pipeline.with_tails, planned.kernels)
+    blocks = tiled if stage == "loops" else pipeline.lower(planned).kernels
+    return "\n\n".join(
+        f"kernel {kernel.plan.group.key}\n{print_block(block)}"
+        for kernel, block in zip(planned.kernels, blocks, strict=True)
+    )

@@ -1,0 +1,80 @@
+"""Finds the function that `FILE.py:FUNCTION` or `PACKAGE.MODULE:FUNCTION` names."""
+
+import importlib
+import inspect
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from operator import attrgetter
+from pathlib import Path
+from types import ModuleType
+
+from fusetune.autotune.workload import Source
+from fusetune.cli.output import listed
+from fusetune.cli.user_code import SourceError, running_user_code
+from fusetune.compiler.ir.structured import Program
+
+_FORMS = "write FILE.py:FUNCTION or PACKAGE.MODULE:FUNCTION"
+
+
+def load_source(text: str) -> Source:
+    place, colon, name = text.rpartition(":")
+    place, name = (place, name) if colon else (text, "")
+    path = Path(os.path.expanduser(place))
+    if path.suffix in _FILE_KINDS:
+        if not path.is_file():
+            raise SourceError(f"there is no file {place}")
+        return _FILE_KINDS[path.suffix](path, name)
+    if not all(part.isidentifier() for part in place.split(".")) or path.is_file():
+        raise SourceError(f"{text!r} does not name a function: {_FORMS}")
+    return _from_module(place, name)
+
+
+def _from_python_file(path: Path, name: str) -> Source:
+    # Not the file's own name, which may be that of a module that is in use.
+    module = ModuleType(f"_source_{path.stem}")
+    module.__file__ = str(path.absolute())
+    sys.modules[module.__name__] = module
+    text = path.read_bytes()
+    if b"\0" in text:
+        raise SourceError(f"{path} is not Python source: save it as UTF-8")
+    with _importing_from(path.resolve().parent), running_user_code():
+        exec(compile(text, path, "exec"), vars(module))
+    return _member(module, str(path), name)
+
+
+# What reads a file, by its suffix. It is given the name after the colon, which may be empty.
+_FILE_KINDS: dict[str, Callable[[Path, str], Source]] = {".py": _from_python_file}
+
+
+def _from_module(place: str, name: str) -> Source:
+    try:
+        with _importing_from(Path.cwd()), running_user_code():
+            module = importlib.import_module(place)
+    except ImportError as error:
+        raise SourceError(f"cannot import {place} ({error}): {_FORMS}") from None
+    return _member(module, place, name)
+
+
+@contextmanager
+def _importing_from(folder: Path) -> Iterator[None]:
+    """The folder comes first as for a script, and then last, to hide none of our imports."""
+    sys.path.insert(0, str(folder))
+    try:
+        yield
+    finally:
+        sys.path[:] = [*(each for each in sys.path if each != str(folder)), str(folder)]
+
+
+def _member(module: ModuleType, place: str, name: str) -> Source:
+    try:
+        found: object = attrgetter(name)(module)
+    except AttributeError:
+        functions = inspect.getmembers(module, inspect.isfunction)
+        own = [n for n, each in functions if each.__module__ == module.__name__ and n[0] != "_"]
+        fault = f"{place} has no function {name!r}" if name else f"write {place}:FUNCTION"
+        raise SourceError(f"{fault}; it defines {listed(own)}" if own else fault) from None
+    if not (callable(found) or isinstance(found, Program)):
+        raise SourceError(f"{place}:{name} is of type {type(found).__name__}, not a function")
+    return found

@@ -1,0 +1,114 @@
+"""`fusetune tune`."""
+
+import io
+import math
+from collections import Counter
+from contextlib import redirect_stdout
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+from rich.table import Column, Table
+from typer import Exit, Option
+
+from fusetune.cli.options import Args, CostModelChoice, Db, Json, SourceName, Threads
+from fusetune.cli.output import console, counted, duration, print_json
+
+if TYPE_CHECKING:
+    from fusetune.autotune.tuner import Outcome
+
+_INTERRUPTED = 130
+
+
+def tune(
+    source: SourceName,
+    args: Args = None,
+    trials: Annotated[int, Option(min=0, metavar="N", help="New schedules to measure.")] = 64,
+    seconds: Annotated[
+        float | None, Option(min=0, metavar="S", help="Start no trial after this long.")
+    ] = None,
+    seed: Annotated[
+        int | None, Option(min=0, max=2**32 - 1, metavar="N", help="Seeds the search.")
+    ] = None,
+    db: Db = None,
+    threads: Threads = None,
+    cost_model: CostModelChoice = None,
+    as_json: Json = False,
+) -> None:
+    """Search for the fastest schedule. Run it again to go on from what is stored."""
+    from fusetune.autotune.tuner import run_tuning
+    from fusetune.cli.arguments import load_workload
+    from fusetune.cli.progress import TrialProgress
+    from fusetune.cli.wording import describe
+    from fusetune.compiler.backend.host import host_target
+    from fusetune.cost_models.plugins import load_cost_model
+    from fusetune.db.store import Store
+
+    target, model = host_target(threads), load_cost_model(cost_model)
+    workload = load_workload(source, args)
+    program = workload.program
+    with Store.open(db) as store, TrialProgress(program.name, trials) as progress:
+        outcome = run_tuning(
+            workload,
+            store,
+            target,
+            model,
+            trials=trials,
+            seconds=seconds,
+            seed=seed,
+            on_trial=progress.advance,
+        )
+    times, words = _times(outcome), describe(program, outcome.schedule, target)
+    statuses = Counter[str](trial.status for trial in outcome.trials)
+    if as_json:
+        print_json({
+            "name": program.name,
+            "program": program.hash,
+            "target": asdict(target),
+            "seconds": {name.lower(): each for name, each in times.items()},
+            "schedule": outcome.schedule.to_dict(),
+            "description": words,
+            "trials": len(outcome.trials),
+            "statuses": statuses,
+            "earlier_trials": outcome.earlier,
+            "interrupted": outcome.interrupted,
+            "db": str(store),
+        })  # fmt: skip
+    else:
+        print(f"{program.name} on {target}")
+        console().print(_table(times))
+        print(*words, f"{_tally(outcome, statuses)} Stored in {store}.", sep="\n")
+    if outcome.interrupted:
+        raise Exit(_INTERRUPTED)
+
+
+def _times(outcome: "Outcome") -> dict[str, float | None]:
+    from fusetune.cli.user_code import running_user_code
+
+    with running_user_code(), redirect_stdout(io.StringIO()):  # it is called many times
+        numpy_seconds = outcome.numpy_seconds
+    times = {
+        "NumPy": numpy_seconds,
+        "unfused": outcome.unfused_seconds,
+        "default": outcome.default_seconds,
+        "tuned": outcome.tuned_seconds,
+    }
+    return {name: each if each and math.isfinite(each) else None for name, each in times.items()}
+
+
+def _table(times: dict[str, float | None]) -> Table:
+    table = Table("", Column("time", justify="right"), Column("speed-up", justify="right"))
+    baseline = next(filter(None, times.values()))
+    for name, seconds in times.items():
+        cells = (duration(seconds), f"{baseline / seconds:.2f}×") if seconds else ("none", "")
+        table.add_row(name, *cells, style="bold" if name == "tuned" else None)
+    return table
+
+
+def _tally(outcome: "Outcome", statuses: Counter[str]) -> str:
+    failures = ", ".join(f"{n} {status}" for status, n in statuses.items() if status != "ok")
+    return (
+        f"{'Interrupted after' if outcome.interrupted else 'Ran'} "
+        + counted(len(outcome.trials), "trial")
+        + (f" ({failures})" if failures else "")
+        + (f", going on from {outcome.earlier} earlier." if outcome.earlier else ".")
+    )

@@ -1,0 +1,108 @@
+import os
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+X, Y = np.random.default_rng(0).uniform(1, 2, (2, 3, 5)).astype("f4")
+
+
+@pytest.fixture(autouse=True)
+def inputs(cli, monkeypatch):
+    monkeypatch.setattr("fusetune.cli.run._TIMING_SECONDS", 0.001)
+    np.save("x.npy", X)
+    np.save("y.npy", Y)
+
+
+@pytest.mark.parametrize(
+    ("given", "scale"),
+    [
+        ("x.npy y.npy", 2),
+        ("--input x.npy --input y.npy --arg 0.5", 0.5),
+        ("--arg x.npy --input odd.npy", 2),
+        ("named.npz", 2),
+        ("numbered.npz", 2),
+        ("unnamed.npz", 2),
+        ("x.npy single.npz", 2),
+    ],
+)
+def test_results_are_numpys(cli, given, scale):
+    np.save("odd.npy", np.asfortranarray(Y).astype(">f4"))
+    np.savez("named.npz", y=Y, notes=np.zeros(1), x=X)
+    np.savez_compressed("numbered.npz", result0=X, arg1=Y, arg0=X)
+    np.savez("unnamed.npz", X, Y)
+    np.savez("single.npz", data=Y)
+    assert "Wrote out.npz" in cli.out(f"run k.py:both {given} --out out.npz")
+    with np.load("out.npz") as results:
+        assert list(results) == ["result0", "result1"]
+        np.testing.assert_array_equal(results["result0"], (X - Y) * scale, strict=True)
+        np.testing.assert_array_equal(results["result1"], X / Y, strict=True)
+
+
+def test_specs_get_sample_data_and_whole_numbers_are_static(cli):
+    facts = cli.json("run k.py:total --arg f64[4,7] --arg -2 --tail peel --out sums.npy")
+    assert facts["results"] == {"result0": {"dtype": "float64", "shape": [7]}}
+    assert facts["schedule"]["tail"] == "peel"
+    assert facts["seconds"] > 0
+    assert len(set(np.load("sums.npy"))) == 7
+
+
+def test_without_out_the_results_are_printed_and_written_arguments_count(cli):
+    np.save("n.npy", np.arange(3))
+    assert cli.out("run k.py:bump n.npy").startswith(
+        "result0: int64[]\n6\narg0: int64[3]\n[1 2 3]\n"
+    )
+
+
+class Trap:
+    def __reduce__(self):
+        return os.mkdir, ("unpickled",)
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "message"),
+    [
+        ("a.npy", lambda f: np.save(f, np.array([Trap()])), "not made of plain NumPy arrays"),
+        ("a.npz", lambda f: np.savez(f, x=np.array([Trap()])), "not made of plain NumPy arrays"),
+        ("a.pkl", lambda f: f.write_bytes(pickle.dumps(Trap())), "not made of plain NumPy arrays"),
+        ("a.npy", lambda f: f.touch(), "cannot read a.npy"),
+        ("a.npy", lambda f: f.mkdir(), "cannot read a.npy"),
+        ("a.npy", lambda f: f.write_bytes(Path("x.npy").read_bytes()[:-9]), "cannot read a.npy"),
+        ("a.npz", lambda f: f.write_bytes(b"PK\3\4 and no more"), "cannot read a.npz"),
+        ("a.npz", lambda f: np.savez(f, p=X, q=Y), "holds p and q: name the arrays"),
+        ("a.npz", lambda f: np.savez(f, x=X, scale=Y), "after the parameters (x, y, scale)"),
+        ("a.npy", lambda f: np.save(f, X + 1j), "complex"),
+    ],
+)
+def test_wrong_input_files(cli, name, make, message):
+    make(Path(name))
+    assert message in cli.error(f"run k.py:both {name} y.npy")
+    assert not Path("unpickled").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("both x.npy y.npy --out r.npy", "holds one array, but there are 2"),
+        ("softmax x.npy --out k.py", "must end in .npy or .npz"),
+        ("softmax x.npy --out none/r.npy", "there is no folder none"),
+        ("softmax x.npy --out ./x.npy", "would overwrite the input"),
+        ("both x.npy --arg y.npy", "so that the order is clear"),
+    ],
+)
+def test_wrong_destinations_change_nothing(cli, line, message):
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert message in cli.error(f"run k.py:{line}")
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_failed_write_keeps_the_old_file(cli, monkeypatch):
+    def full_disk(file, *arrays):
+        file.write(b"half")
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(np, "save", full_disk)
+    assert "cannot write y.npy: No space" in cli.error("run k.py:softmax x.npy --out y.npy")
+    assert sorted(os.listdir()) == ["k.py", "x.npy", "y.npy"]
+    np.testing.assert_array_equal(np.load("y.npy"), Y)
