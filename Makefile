@@ -1,0 +1,45 @@
+# Every target sets up .venv first, and needs only Python 3.11 or newer.
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+PACKAGES := api autotune cli compiler cost_models db
+
+.PHONY: test demo lint bench setup constraints
+
+test: setup
+	"$(BIN)/pytest" -n 2
+
+demo: setup
+	PATH="$(BIN):$$PATH" sh examples/demo.sh
+
+lint: setup
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+	"$(BIN)/lint-imports"
+
+bench: setup
+	"$(BIN)/python" benchmarks/race.py
+
+# A strict editable install is a tree of links in build/, so it is redone when files come or go.
+setup: .venv/bin/uv
+	@set -e; \
+	state=$$({ pwd; cat pyproject.toml constraints.txt; \
+	           find $(PACKAGES) -type f ! -name '*.pyc' | sort; } | cksum); \
+	if [ "$$state" != "$$(cat .venv/installed 2>/dev/null)" ] || [ ! -d build ]; then \
+	    echo "Installing fusetune and its dependencies into .venv"; \
+	    "$(BIN)/uv" pip install --quiet --python "$(BIN)/python" --constraints constraints.txt \
+	        --reinstall-package fusetune --editable '.[dev]'; \
+	    echo "$$state" > .venv/installed; \
+	fi
+
+# Pins the newest versions that pyproject.toml allows.
+constraints: .venv/bin/uv
+	"$(BIN)/uv" pip compile --quiet --upgrade --universal --python-version 3.11 --all-extras \
+	    --fork-strategy fewest --no-annotate \
+	    --custom-compile-command 'make constraints' -o constraints.txt pyproject.toml
+
+.venv/bin/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+	    { echo "fusetune needs Python 3.11 or newer: run make PYTHON=/path/to/python" >&2; exit 1; }
+	$(PYTHON) -m venv .venv
+	"$(BIN)/python" -m pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
