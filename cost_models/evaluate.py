@@ -39,7 +39,7 @@ def score(rankings: Iterable[tuple[Times, Times]]) -> Scores:
 
 
 def top_k(measured: Times, predicted: Times, k: int) -> float:
-    """The best time ÷ the best among the `k` predicted fastest, averaged over the ways to break ties."""
+    """The best time ÷ the best among the `k` predicted fastest, with ties drawn at random."""
     k = min(k, len(measured))
     speeds = measured.min() / measured
     last = np.sort(predicted)[k - 1]

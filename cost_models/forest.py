@@ -26,19 +26,20 @@ class Forest:
             roots.append(root := len(values))
             for number, (value, *split) in enumerate(tree):
                 column, left, right = split or (0, number, number)  # a leaf leads to itself
-                if split and not (number < left < len(tree) and number < right < len(tree)):
+                later = range(number + 1, len(tree))
+                if split and not (left in later and right in later):
                     raise ValueError("a split leads out of its tree")
-                if split and not 0 <= column < columns:
+                if split and column not in range(columns):
                     raise ValueError("a split reads an unknown feature")
                 values.append(value)
                 links.append((column, root + left, root + right))
+        if not np.isfinite(numbers := np.array(values, np.float64)).all():
+            raise ValueError("a node holds no number")
         table = np.array(links, np.intp).reshape(-1, 3)
         self._roots = np.array(roots, np.intp)
         self._columns = table[:, 0].copy()
         self._children = table[:, 1:].ravel()
-        self._values = _single(np.array(values, np.float64))
-        if np.isnan(self._values).any():
-            raise ValueError("a node holds no number")
+        self._values = _single(numbers)
         self._depth = self._longest_path()
 
     def predict(self, rows: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -1,0 +1,175 @@
+import json
+from dataclasses import replace
+from functools import cache
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+import xgboost
+
+import fusetune
+from fusetune import FusetuneError, Schedule
+from fusetune.autotune import training
+from fusetune.autotune.dataset import load_dataset
+from fusetune.cli.export import export as export_command
+from fusetune.cli.train import train as train_command
+from fusetune.compiler.backend.host import host_target
+from fusetune.compiler.measurement import Measurement, Timing
+from fusetune.compiler.pipeline import CODEGEN_VERSION
+from fusetune.cost_models.analytical import AnalyticalModel
+from fusetune.cost_models.features import program_features
+from fusetune.cost_models.learned import BASELINE
+from fusetune.cost_models.plugins import load_cost_model
+from fusetune.db.store import Store
+
+HOST = host_target()
+FOREIGN = replace(HOST, model="Another CPU")
+SCHEDULES = [
+    Schedule(parallel=False, vector_width=width, unroll=unroll)
+    for width, unroll in product((1, 2, 4, 8), (1, 2, 3, 4, 6, 8))
+]
+
+
+def two_kernels(x, y):
+    return x * x + 1, np.sqrt(y)
+
+
+@cache
+def program(size):
+    return fusetune.trace(two_kernels, *(fusetune.spec(f"f64[{n}]") for n in (size, 2 * size)))
+
+
+@cache
+def measured(size, schedule, target=HOST):
+    """On an invented machine: wide vectors are far slower than the analytical model thinks."""
+    kernels = program_features(program(size), schedule, target)
+    times = AnalyticalModel().predict(kernels)
+    times = [t * (1 + 30 * k["lanes_used"] ** 2) for k, t in zip(kernels, times, strict=True)]
+    timing = Timing((), (sum(times),), tuple((f"k{n}", t) for n, t in enumerate(times)))
+    return Measurement(program(size).hash, schedule, target, CODEGEN_VERSION, "ok", (timing,))
+
+
+def fill(store, size, schedules=SCHEDULES, target=HOST, **changes):
+    for schedule in schedules:
+        store.add(program(size), replace(measured(size, schedule, target), **changes))
+
+
+@pytest.fixture
+def store(tmp_path):
+    with Store.open(tmp_path / "tuning.db") as store:
+        yield store
+
+
+def test_numpy_predicts_what_xgboost_does():
+    rng = np.random.default_rng(0)
+    columns = {
+        "smooth": rng.normal(size=1500),
+        "steps": rng.integers(0, 4, 1500) / 10,  # values that fall on thresholds
+        "large": rng.integers(0, 99, 1500) + 2.0**25,
+        BASELINE: rng.lognormal(-9, 2, 1500),
+    }
+    rows = pd.DataFrame(columns)
+    seconds = rows[BASELINE] * np.exp(np.sin(rows.smooth) + rows.steps + rows.large % 3)
+    booster = training.fit(rows[:500], seconds[:500], seed=0)
+    wanted = booster.predict(xgboost.DMatrix(rows.to_numpy(), nthread=1))
+    assert wanted.std() > 0.5
+    forest = training.to_forest(booster)
+    # xgboost adds up its trees in 32 bits.
+    np.testing.assert_allclose(forest.predict(rows.to_numpy()), wanted, atol=1e-5, rtol=0)
+    assert forest.predict(rows.to_numpy()[:1]) == pytest.approx(wanted[:1], abs=1e-5)
+
+
+def test_from_measurements_to_a_plugin(store, tmp_path, capsys):
+    for size in (5000, 7000, 9000):
+        fill(store, size, SCHEDULES[::2])
+    train_command(str(tmp_path / "tuning.db"), tmp_path / "model.json", as_json=True)
+    report = json.loads(capsys.readouterr().out)
+    scores = report["evaluation"].pop("scores")
+    assert report["evaluation"] == {
+        "held_out": "programs",
+        "folds": 3,
+        "programs": 3,
+        "schedules": 36,
+    }
+    assert (report["data"]["measurements"], report["data"]["kernel_timings"]) == (36, 72)
+    assert scores["learned"]["top_1"] > 0.9 > scores["random"]["top_1"]
+    assert scores["learned"]["kendall_tau"] > 0.7 > scores["analytical"]["kendall_tau"]
+
+    export_command(tmp_path / "model.json", tmp_path / "plugin")
+    assert "--cost-model plugin" in capsys.readouterr().out
+    kernels = program_features(program(6000), SCHEDULES[14], HOST)
+    predicted = sum(load_cost_model(tmp_path / "plugin").predict(kernels))
+    assert predicted == pytest.approx(measured(6000, SCHEDULES[14]).seconds, rel=0.2)
+
+
+def test_one_program_is_scored_on_held_out_schedules(store, tmp_path, capsys):
+    fill(store, 5000)
+    fill(store, 5000, SCHEDULES[:2], status="crash", timings=())
+    train_command(str(tmp_path / "tuning.db"), tmp_path / "model.json")
+    out, err = capsys.readouterr()
+    assert "held-out schedules (24 schedules, 5 folds)" in out
+    assert all(word in out for word in ("top-1", "top-5", "Kendall", "analytical", "random"))
+    assert "left out: 2 that failed" in err
+
+
+@pytest.mark.parametrize(("sizes", "unit"), [([5000], "schedule"), ([5000, 7000], "program")])
+def test_what_is_held_out_is_never_fitted(store, monkeypatch, sizes, unit):
+    for size, role in product(sizes, ("trial", "finalist")):
+        fill(store, size, role=role)
+    units, fit, unseen = load_dataset(store).labels[unit], training.fit, []
+
+    def spy(features, seconds, seed):
+        unseen.extend(set(units) - set(units[features.index]))
+        return fit(features, seconds, seed)
+
+    monkeypatch.setattr(training, "fit", spy)
+    monkeypatch.setattr(training, "_TREES", 2)
+    assert training.train(store).model.evaluation.schedules == len(sizes) * len(SCHEDULES)
+    assert sorted(unseen) == sorted(set(units))
+
+
+def test_the_seed_decides_the_model(store, monkeypatch):
+    monkeypatch.setattr(training, "_TREES", 5)
+    fill(store, 5000)
+    first, again, other = (training.train(store, seed=n).model.to_json() for n in (1, 1, 2))
+    assert first == again != other
+
+
+@pytest.mark.parametrize("counts", [[], [19], [7, 7, 7]])
+def test_too_little_data(store, tmp_path, counts):
+    for size, count in zip((5000, 7000, 9000), counts, strict=False):
+        fill(store, size, SCHEDULES[:count])
+    with pytest.raises(
+        FusetuneError, match=f"too little data.* there are {sum(counts)} .*--trials"
+    ):
+        train_command(str(tmp_path / "tuning.db"), tmp_path / "model.json")
+    assert not (tmp_path / "model.json").exists()
+
+
+def test_only_one_targets_current_times_count(store):
+    fill(store, 5000, SCHEDULES[:5], FOREIGN)
+    fill(store, 5000, SCHEDULES[:4], codegen_version=CODEGEN_VERSION + 1)
+    assert load_dataset(store).target == FOREIGN
+    fill(store, 5000, SCHEDULES[:3], more_threads := replace(HOST, threads=HOST.threads + 1))
+    assert load_dataset(store).target == more_threads
+    fill(store, 5000, SCHEDULES[:2])
+    fill(store, 5000, SCHEDULES[2:3], timings=(Timing((), (1.0,), ()),))
+    data = load_dataset(store)
+    assert (data.target, len(data.features)) == (HOST, 4)
+    assert data.left_out == {
+        f"from {FOREIGN}": 5,
+        "from another version of the code generator": 4,
+        f"from {more_threads}": 3,
+        "that timed other kernels than the compiler makes now": 1,
+    }
+    assert len(load_dataset(store, FOREIGN).features) == 10
+
+
+def test_a_slow_day_is_undone(store):
+    for run, slowness in (("monday", 1.0), ("tuesday", 3.0), ("wednesday", 1.0)):
+        timing = Timing((), (3 * slowness,), (("a", slowness), ("b", 2 * slowness)))
+        fill(store, 5000, SCHEDULES[:1], timings=(timing,), reference=slowness, run=run)
+    labels = load_dataset(store).labels
+    assert labels.seconds.tolist() == pytest.approx([1, 2] * 3)
+    assert labels.call_seconds.tolist() == pytest.approx([3] * 6)
