@@ -27,7 +27,7 @@ from fusetune.compiler.ir.structured import Program, Value
 from fusetune.compiler.planning.buffers import assign_buffers, call_arrays
 from fusetune.compiler.planning.kernels import KernelPlan, plan_kernel
 from fusetune.compiler.planning.nests import with_default_nests
-from fusetune.compiler.schedule import Placement, Schedule
+from fusetune.compiler.schedule import Placement, ReshapeFolding, Schedule
 from fusetune.compiler.target import Target
 from fusetune.compiler.transforms.collapse import collapse_loops
 from fusetune.compiler.transforms.contraction import contract_products, mark_products
@@ -36,6 +36,7 @@ from fusetune.compiler.transforms.elementwise_fusion import fuse_elementwise
 from fusetune.compiler.transforms.grouping import Group, group_ops
 from fusetune.compiler.transforms.padding import pad_and_pack
 from fusetune.compiler.transforms.piecewise import split_pieces
+from fusetune.compiler.transforms.reshape_folding import fold_reshapes
 from fusetune.compiler.transforms.tails import split_tile_loops
 from fusetune.compiler.transforms.tiling import tile_and_fuse
 from fusetune.compiler.transforms.vectorise import vectorise
@@ -87,8 +88,15 @@ class Lowered:
     uses_threads: bool
 
 
-def fuse(program: Program, control: Control | None = None) -> Program:
-    """Fuse elementwise producers into their consumers, wherever `control` agrees."""
+def fuse(
+    program: Program,
+    control: Control | None = None,
+    fold_unit_dim_reshapes: bool = False,
+    reshape_folding: ReshapeFolding = "expansion",
+) -> Program:
+    """Fold reshapes, and fuse elementwise producers into their consumers where `control` agrees."""
+    knobs = Schedule(reshape_folding=reshape_folding, fold_unit_dim_reshapes=fold_unit_dim_reshapes)
+    program = fold_reshapes(program, knobs.reshape_folding, knobs.fold_unit_dim_reshapes)
     return fuse_elementwise(program, control or accept_all)[0]
 
 
@@ -96,7 +104,8 @@ def partition(
     program: Program, schedule: Schedule, target: Target, control: Advisor | None = None
 ) -> Partition:
     control = control or scheduled(schedule)
-    # Products are marked first, as only the unfused program shows how often each is used.
+    program = fold_reshapes(program, schedule.reshape_folding, schedule.fold_unit_dim_reshapes)
+    # Products are marked before fusion, as only then does the program show how often each is used.
     program = mark_products(program) if target.has_fma else program
     program, inlining = fuse_elementwise(program, control)
     program = contract_products(program)

@@ -241,6 +241,17 @@ def coefficient(index: Index, name: str) -> Index | None:
     return from_terms(slope)
 
 
+def recombined(index: Index) -> Index:
+    """The same value, without the parts `c * (x // c) + x % c` that only make up x again."""
+    for call in dict.fromkeys(calls(index)):
+        if call.function == "%":
+            rest = call.left - call.right * (call.left // call.right)
+            other = map_atoms(index, lambda atom: rest if atom == call else from_atom(atom))  # noqa: B023
+            if len(calls(other)) < len(calls(index)):
+                return recombined(other)
+    return index
+
+
 def parse(text: str) -> Index:
     """The inverse of `str`. Raises SyntaxError for anything else."""
     operators: dict[type, Callable[[Index, Index], Index]] = {

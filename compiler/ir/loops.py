@@ -10,7 +10,7 @@ from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.ranges import Ranges, Span, is_nonnegative
-from fusetune.compiler.ir.structured import Generic, Shape, loop_name, row_major
+from fusetune.compiler.ir.structured import Generic, Shape, flat_index, loop_name, row_major
 from fusetune.compiler.schedule import Tail
 
 
@@ -35,7 +35,7 @@ class View(NamedTuple):
         return View(buffer, 0, row_major(shape))
 
     def address(self, indices: Shape) -> Index:
-        return self.offset + ix.total(i * n for i, n in zip(indices, self.strides, strict=True))
+        return self.offset + flat_index(indices, self.strides)
 
     def substitute(self, values: Mapping[str, Index]) -> View:
         return View(self.buffer, ix.substitute(self.offset, values), self.strides)

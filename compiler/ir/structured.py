@@ -41,6 +41,10 @@ def row_major(shape: Shape) -> Shape:
     return tuple(ix.product(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
+def flat_index(indices: Shape, strides: Shape) -> Index:
+    return ix.recombined(ix.total(i * n for i, n in zip(indices, strides, strict=True)))
+
+
 def neutral_element(combiner: str, dtype: DType) -> float:
     """Where a reduction starts, and what an empty one gives."""
     if combiner in ("add", "bitwise_or", "bitwise_xor", IN_ORDER):

@@ -1,7 +1,6 @@
 """A kernel's plan: every knob of it, with a definite and legal value."""
 
 import math
-import operator
 from dataclasses import dataclass, replace
 
 from fusetune.compiler.ir import index as ix
@@ -12,6 +11,7 @@ from fusetune.compiler.ir.structured import (
     Program,
     Shape,
     Value,
+    flat_index,
     identity_map,
     loop,
     row_major,
@@ -198,7 +198,7 @@ def _plan_stages(
             value: Value, indices: Shape, loops: int = len(sizes)
         ) -> tuple[int | None, ...]:
             layout = layouts.get(value) or row_major(value.shape)
-            return strides_of(ix.total(map(operator.mul, indices, layout)), loops, program)
+            return strides_of(flat_index(indices, layout), loops, program)
 
         shapes = Shapes(
             op,

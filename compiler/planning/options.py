@@ -5,15 +5,16 @@ Cost models and the tuner both search by changing a few options of a plan at a t
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, get_args
 
-from fusetune.compiler.ir.structured import Program
+from fusetune.compiler.ir.structured import Program, Reshape
 from fusetune.compiler.ir.work import body_work, widest_type
 from fusetune.compiler.planning.kernels import KernelPlan
 from fusetune.compiler.planning.tiles import register_steps
-from fusetune.compiler.schedule import PLACEMENTS, TAILS, Knobs, Schedule
+from fusetune.compiler.schedule import PLACEMENTS, TAILS, Knobs, ReshapeFolding, Schedule
 from fusetune.compiler.target import Target
 from fusetune.compiler.transforms.control import Decision
+from fusetune.compiler.transforms.reshape_folding import only_drops_unit_dims
 
 
 class Size(NamedTuple):
@@ -36,6 +37,11 @@ def fusion_options(program: Program, decisions: tuple[Decision, ...]) -> Options
     contested = [op for op in program.ops if op.id in apart or body_work(op.body) >= _COSTLY]
     readers = {each.producer for each in decisions}
     options: Options = {"operand_limit": _LIMITS, "merge_siblings": (True, False)}
+    reshapes = [node for node in program.nodes if isinstance(node, Reshape)]
+    if reshapes:
+        options["reshape_folding"] = get_args(ReshapeFolding)
+    if any(map(only_drops_unit_dims, reshapes)):
+        options["fold_unit_dim_reshapes"] = (False, True)
     for op in [op for op in contested if op.id in readers][:_MOST_EDGES]:
         options[f"edge.{op.id}"] = (None, *PLACEMENTS[bool(op.reductions) :])
     return options
