@@ -76,6 +76,7 @@ measurements = Table(
     Column("timings", Text, nullable=False),
     Index("ix_measurements_role", "program_id", "target_id", "codegen_version", "role", "time"),
     Index("ix_measurements_seconds", "program_id", "target_id", "codegen_version", "seconds"),
+    Index("ix_measurements_program", "program_id", "time"),
     Index("ix_measurements_time", "time"),
 )
 

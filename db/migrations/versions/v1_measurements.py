@@ -41,6 +41,7 @@ def upgrade() -> None:
     comparable = ["program_id", "target_id", "codegen_version"]
     op.create_index("ix_measurements_role", "measurements", [*comparable, "role", "time"])
     op.create_index("ix_measurements_seconds", "measurements", [*comparable, "seconds"])
+    op.create_index("ix_measurements_program", "measurements", ["program_id", "time"])
     op.create_index("ix_measurements_time", "measurements", ["time"])
     op.create_table(
         "timed_kernels",

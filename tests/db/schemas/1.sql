@@ -68,6 +68,7 @@ CREATE TABLE timed_kernels (
 INSERT INTO "timed_kernels" VALUES(2,'k',1,1,'2026-01-02 00:00:00.000000');
 CREATE INDEX ix_measurements_role ON measurements (program_id, target_id, codegen_version, role, time);
 CREATE INDEX ix_measurements_seconds ON measurements (program_id, target_id, codegen_version, seconds);
+CREATE INDEX ix_measurements_program ON measurements (program_id, time);
 CREATE INDEX ix_measurements_time ON measurements (time);
 CREATE INDEX ix_timed_kernels_newest ON timed_kernels (kernel, target_id, codegen_version, time, measurement_id);
 COMMIT;
