@@ -1,5 +1,6 @@
 """What a schedule does to a program, in words."""
 
+import math
 from collections.abc import Iterable, Iterator
 
 from fusetune.cli.output import counted, listed
@@ -43,7 +44,8 @@ def _sentences(plan: KernelPlan, program: Program, target: Target) -> Iterator[s
     work = _distinct(word for stage in plan.stages for word in _work(stage.op))
     extents = [program.estimate(bound) for bound in plan.group.root.bounds]
     verb = "fuses" if len(work) > 1 else "computes"
-    yield f"{verb} {listed(work, 8) or 'a copy'} over {_shape(extents) or 'one element'}."
+    space = _shape(extents) if len(extents) > 1 else counted(math.prod(extents), "element")
+    yield f"{verb} {listed(work, 8) or 'a copy'} over {space}."
 
     threads = target.threads if plan.parallel_loops else 1
     tile = _shape(size or whole for size, whole in zip(plan.tile_sizes, extents, strict=True))
