@@ -15,14 +15,17 @@ from fusetune.compiler.ir.scalar import BodyBuilder, Instruction, Scalar
 from fusetune.compiler.ir.structured import Generic, loop, loop_name
 
 _MOST_PIECES = 256
+# A boundary that may or may not lie inside a piece doubles the cases, and the length of each bound.
+_MOST_DOUBTS = 3
 
 
 def split_pieces(compute: Compute, ranges: Ranges) -> Block:
     pieces: list[Compute] = []
-    pending = [(compute, compute.op.ranges)]
+    pending = [(compute, compute.op.ranges, 0)]
     while pending:
-        piece, domain = pending.pop()
-        cut = _first_cut(piece.op) if len(pieces) + len(pending) < _MOST_PIECES else None
+        piece, domain, doubts = pending.pop()
+        has_room = len(pieces) + len(pending) < _MOST_PIECES and doubts < _MOST_DOUBTS
+        cut = _first_cut(piece.op) if has_room else None
         if cut is None:
             pieces.append(piece)
             continue
@@ -34,13 +37,14 @@ def split_pieces(compute: Compute, ranges: Ranges) -> Block:
             Span.between(domain[name].start, boundary - 1),
         )
         after = Span.between(middle, span.last), Span.between(boundary, domain[name].last)
+        doubts += not all(is_nonnegative(known.size, {}) for _, known in (before, after))
         for (part, known), holds in ((after, rises), (before, not rises)):
             resumes = piece.resumes or (number in piece.op.reductions and part is after[0])
             narrowed = {**domain, name: known}
             box = (*piece.box[:number], part, *piece.box[number + 1 :])
             if number in piece.op.reductions or not is_nonnegative(-part.size, ranges):
                 decided = _decide(piece, condition, holds, narrowed)
-                pending.append((replace(decided, box=box, resumes=resumes), narrowed))
+                pending.append((replace(decided, box=box, resumes=resumes), narrowed, doubts))
     return tuple(pieces)
 
 

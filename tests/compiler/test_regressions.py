@@ -8,8 +8,10 @@ from support.fuzz import assert_right
 from support.guards import SIDES, GuardedKernel
 from support.stages import planned, traced
 
+from fusetune.compiler import pipeline
 from fusetune.compiler.backend.host import host_target
 from fusetune.compiler.backend.jit import to_object_code
+from fusetune.compiler.ir.loops import Compute, walk
 from fusetune.compiler.oracle.samples import sample_arguments
 from fusetune.compiler.schedule import Schedule
 
@@ -51,6 +53,24 @@ def test_a_lifted_copy_keeps_the_loops_that_its_tile_depends_on():
 
 def test_the_border_of_a_pad_reads_nothing():
     check(lambda x: np.pad(x, (2, 3)), "f32[?=9]", sizes=[0])
+
+
+def test_boundaries_in_no_known_order_make_few_pieces():
+    def function(x):
+        x = np.concatenate([x[-3:], x[::2], x])
+        x = x[:-2] + x[1:-1] + x[2:]
+        return x[:-2] + x[1:-1] + x[2:]
+
+    (kernel,) = planned(traced(function, "f32[?]"), edges={"*": "inline"}).kernels
+    assert sum(isinstance(each, Compute) for each in walk(pipeline.with_tails(kernel))) <= 16
+
+
+def test_an_unrolled_scalar_reduction_takes_no_element_twice():
+    def function(x):
+        return np.pad(x, 4, constant_values=1).sum()
+
+    knobs = {"vector_width": 1, "unroll": 4, "tail": "overlap", "edges": {"*": "materialise"}}
+    check(function, "f32[?=9]", sizes=range(4), **knobs)
 
 
 def test_a_module_that_llvm_rejects_is_freed_safely():

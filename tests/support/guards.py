@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 
 from fusetune.compiler import kernel, pipeline
-from fusetune.compiler.backend.frame import WORKER, Frame
+from fusetune.compiler.backend.frame import WORKER, Frame, lay_out
 from fusetune.compiler.ir import index as ix
 
 SIDES = ("start", "end")
@@ -54,9 +54,8 @@ class GuardedKernel:
 
     def __init__(self, program, schedule, target, apart=None):
         self.apart, self.side = apart, None
-        lay_out = self._lay_out if apart else pipeline.lay_out
         self._threads = target.threads
-        with mock.patch.object(pipeline, "lay_out", lay_out):
+        with mock.patch.object(pipeline, "lay_out", self._lay_out if apart else lay_out):
             self.kernel = kernel.Kernel(program, schedule, target)
 
     def run(self, arrays, side):
@@ -80,6 +79,9 @@ class GuardedKernel:
             for buffer in buffers
             if buffer.kind in ("shared", "private")
         ]
+        if any(isinstance(b.size, int) and b.size * 16 > _SLOT for _, b in scratch):
+            self.apart = None  # too large for a slot
+            return lay_out(arrays, symbols, kernels, fails)
         slots = {buffer: 1 + n * self._threads for n, (_, buffer) in enumerate(scratch)}
         offsets = {}
         for number, buffer in scratch:

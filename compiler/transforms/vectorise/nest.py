@@ -150,7 +150,8 @@ class _Vectoriser:
         if lanes == 1 and isinstance(rest.size, int):
             return [*found, rest]
         if lanes == 1:
-            if tail == "overlap" and is_nonnegative(span.size - step, self.code.ranges):
+            may_repeat = tail == "overlap" and number not in self.op.reductions
+            if may_repeat and is_nonnegative(span.size - step, self.code.ranges):
                 return split(span, step, tail)
             return [*found, Leg(rest.start, rest.stop, 1)]
         if tail in ("mask", "overlap") and isinstance(rest.size, int):
