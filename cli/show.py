@@ -21,6 +21,9 @@ def show(
     source: options.SourceName,
     args: options.Args = None,
     emit: Annotated[Stage, Option(help="The stage to print.")] = "fused",
+    explain: Annotated[
+        bool, Option("--explain", help="Say what became of each fusion edge and each knob.")
+    ] = False,
     schedule: options.ScheduleFile = None,
     best: options.UseBest = False,
     db: options.Db = None,
@@ -36,17 +39,20 @@ def show(
     """
     from fusetune.cli.arguments import load_program
     from fusetune.cli.scheduling import pick_schedule
+    from fusetune.compiler import pipeline
     from fusetune.compiler.backend.host import host_target
+    from fusetune.compiler.explain import explain_plan
 
     program, target = load_program(source, args), host_target(threads)
     chosen = pick_schedule(
         program, target, knobs, file=schedule, best=best, db=db, cost_model=cost_model
     )
     text = _render(emit, program, chosen, target).rstrip("\n")
+    notes = explain_plan(pipeline.plan(program, chosen, target), chosen) if explain else None
     if as_json:
-        print_json({"emit": emit, "schedule": chosen.to_dict(), "text": text})
+        print_json({"emit": emit, "schedule": chosen.to_dict(), "text": text, "explain": notes})
     else:
-        print(text)
+        print(text, *([] if notes is None else ["", *notes]), sep="\n")
 
 
 def _render(stage: Stage, program: "Program", schedule: Schedule, target: "Target") -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
@@ -58,7 +59,7 @@ class Measurement:
     def seconds(self) -> float | None:
         """The geometric mean over the example sizes. None for a failure."""
         times = [timing.seconds for timing in self.timings]
-        return statistics.geometric_mean(times) if times else None
+        return math.prod(times) ** (1 / len(times)) if times else None
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -89,8 +89,8 @@ def _kernels(kernels: Any) -> FrozenMap[Knobs]:
     )
 
 
-def _knob(check: Check, default: Any = None) -> Any:
-    return field(default=default, metadata={"check": check})
+def _knob(help: str, check: Check, default: Any = None) -> Any:
+    return field(default=default, metadata={"check": check, "help": help})
 
 
 _flag = _among(False, True)
@@ -103,22 +103,32 @@ class Knobs:
     `docs/schedules.md` says what each one does.
     """
 
-    tile_sizes: Sequence[int] | None = _knob(_each(_whole(0)))
-    interchange: Sequence[int] | None = _knob(_each(_whole(0), distinct=True))
-    parallel: bool | None = _knob(_flag)
-    split_reduction: bool | None = _knob(_flag)
-    tail: Tail | None = _knob(_among(*TAILS))
-    tile_tail: Tail | None = _knob(_among(*TAILS))
-    single_iter: bool | None = _knob(_flag)
-    vector_loop: int | None = _knob(_whole(0))
-    vector_width: int | None = _knob(_among(1, 2, 4, 8, 16, 32, 64))
-    unroll: int | None = _knob(_whole(1, 16))
-    row_loop: int | None = _knob(_whole(0))
-    rows: int | None = _knob(_whole(1, 16))
-    loop_order: Sequence[int] | None = _knob(_each(_whole(0), distinct=True))
-    pad_inputs_only: bool | None = _knob(_flag)
-    pack_paddings: Sequence[bool] | None = _knob(_each(_flag))
-    hoist_paddings: Sequence[int] | None = _knob(_each(_whole(0)))
+    tile_sizes: Sequence[int] | None = _knob(
+        "Tile size of each loop; 0 leaves it whole.", _each(_whole(0))
+    )
+    interchange: Sequence[int] | None = _knob(
+        "Order of the tile loops.", _each(_whole(0), distinct=True)
+    )
+    parallel: bool | None = _knob("Run outer tile loops on threads.", _flag)
+    split_reduction: bool | None = _knob("Let threads share a reduction's tiles.", _flag)
+    tail: Tail | None = _knob("What a loop does with its remainder.", _among(*TAILS))
+    tile_tail: Tail | None = _knob("The same, for tile loops alone.", _among(*TAILS))
+    single_iter: bool | None = _knob("Make continuous tails conditions.", _flag)
+    vector_loop: int | None = _knob("The loop that vectors run along.", _whole(0))
+    vector_width: int | None = _knob("Lanes in a vector.", _among(1, 2, 4, 8, 16, 32, 64))
+    unroll: int | None = _knob("Vectors in one step.", _whole(1, 16))
+    row_loop: int | None = _knob("The loop whose steps are the rows.", _whole(0))
+    rows: int | None = _knob("Rows in a register tile.", _whole(1, 16))
+    loop_order: Sequence[int] | None = _knob(
+        "Order of the loops within a tile.", _each(_whole(0), distinct=True)
+    )
+    pad_inputs_only: bool | None = _knob("Never pad an output.", _flag)
+    pack_paddings: Sequence[bool] | None = _knob(
+        "For each input: copy even a full tile.", _each(_flag)
+    )
+    hoist_paddings: Sequence[int] | None = _knob(
+        "For each input: loops to lift the copy out of.", _each(_whole(0))
+    )
 
     def __post_init__(self) -> None:
         for knob in fields(self):
@@ -154,12 +164,16 @@ class Knobs:
 class Schedule(Knobs):
     """Program-wide knobs, and choices for single fusion edges and kernels that override them."""
 
-    operand_limit: int | None = _knob(_whole(0))
-    reshape_folding: ReshapeFolding = _knob(_among(*get_args(ReshapeFolding)), "expansion")
-    fold_unit_dim_reshapes: bool = _knob(_flag, False)
-    merge_siblings: bool = _knob(_flag, True)
-    edges: Mapping[str, Placement] = _knob(_edges, FrozenMap({}))
-    kernels: Mapping[str, Knobs] = _knob(_kernels, FrozenMap({}))
+    operand_limit: int | None = _knob("Most distinct inputs of a fused op.", _whole(0))
+    reshape_folding: ReshapeFolding = _knob(
+        "How reshapes fold into ops.", _among(*get_args(ReshapeFolding)), "expansion"
+    )
+    fold_unit_dim_reshapes: bool = _knob(
+        "Also fold those that only drop unit dimensions.", _flag, False
+    )
+    merge_siblings: bool = _knob("Run ops that share data as one loop.", _flag, True)
+    edges: Mapping[str, Placement] = _knob("Where a producer is computed.", _edges, FrozenMap({}))
+    kernels: Mapping[str, Knobs] = _knob("Knobs for one kernel or op.", _kernels, FrozenMap({}))
 
     def placement(self, producer: int, consumer: int) -> Placement | None:
         keys = f"{producer}->{consumer}", str(producer), "*"
