@@ -216,8 +216,8 @@ def _plan_stages(
         inputs = range(len(op.inputs))
         packs = tuple(n < len(packs) and packs[n] and bool(op.inputs[n].map) for n in inputs)
         hoists = None
-        if own.hoist_paddings is not None and (any(packs) or _tile_tail(knobs) == "pad"):
-            tiled = sum(map(bool, tile_sizes))
+        tiled = sum(map(bool, tile_sizes))
+        if own.hoist_paddings is not None and tiled and (any(packs) or _tile_tail(knobs) == "pad"):
             hoists = tuple(min([*own.hoist_paddings, *[0] * len(inputs)][n], tiled) for n in inputs)
         stages.append(Stage(shapes, nest, packs, hoists))
         loop_sizes = dict(zip(identity_map(len(sizes)), sizes, strict=True))
