@@ -13,6 +13,10 @@ from support.stages import traced
 from fusetune.compiler.backend.host import cgroup_cores, host_target
 from fusetune.compiler.errors import ArgumentError, CheckError
 from fusetune.compiler.frontends.numpy import trace
+from fusetune.compiler.ir.builder import ProgramBuilder
+from fusetune.compiler.ir.dtypes import DType
+from fusetune.compiler.ir.structured import Interface
+from fusetune.compiler.ir.trees import flat_tuple
 from fusetune.compiler.kernel import Kernel
 from fusetune.compiler.schedule import Schedule
 
@@ -125,6 +129,16 @@ def test_a_call_may_have_any_layout(example):
     for layout in LAYOUTS.values():
         x = layout(rows(9))
         np.testing.assert_array_equal(kernel(x), centre(x))
+
+
+def test_a_symbolic_stride_fits_any_layout():
+    builder = ProgramBuilder()
+    x = builder.argument(DType.F32, (9, 100), (builder.symbol(100), 1))
+    negated = builder.elementwise(x.shape, [x], lambda _, element: -element)
+    program = builder.finish([negated], Interface("negate", ("x",), flat_tuple(1), 0))
+    kernel = Kernel(program, Schedule(), host_target(1))
+    for layout in LAYOUTS.values():
+        np.testing.assert_array_equal(kernel(layout(rows(9))), -layout(rows(9)))
 
 
 def test_nested_arguments_scalars_and_updates():

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from support import EFFORT
 from support.guards import SIDES, GuardedKernel
 from support.stages import traced
 
@@ -123,8 +122,7 @@ def test_every_dynamic_length(function, loop, tail, single_iter):
 
 @every_tail
 @pytest.mark.parametrize("loop", ["unrolled_vectors", "tiles"])
-def test_static_lengths(loop, tail, single_iter):
-    """Each length needs a compile, so a quick run takes every fifth, and each tail other ones."""
+def test_every_static_length(loop, tail, single_iter):
     knobs = {"tail": tail, "single_iter": single_iter, **LOOPS[loop]}
-    for length in LENGTHS if EFFORT > 1 else LENGTHS[VARIANTS.index((tail, single_iter)) % 5 :: 5]:
+    for length in LENGTHS:
         check_lengths(all_three, length, [length], **knobs)
