@@ -59,7 +59,7 @@ def fits(dtype: str) -> dict[str, Fit]:
     log = Fit("2 artanh(s) / s = 2 + z P(z)", twice_arctanh, LOG_RANGE, pick(2, 6), lambda _: 2)
     # The peak is pinned just below 1, so that with rounding errors sines reach 1 and never pass it.
     # Only some depths do both: tests/math checks the outcome.
-    dip = pick(0.1 * 2**-24, 0.24 * 2**-53)
+    dip = pick(0.1 * 2**-24, 0.249 * 2**-53)
     erf_end = pick(4, 6)
     # fmt: off
     return {

@@ -1,6 +1,7 @@
 """Runs one instruction through the compiler, and measures its error in ULP.
 
-python tests/math/ulp.py    prints the table in docs/numerics.md
+python tests/math/ulp.py        prints the table in docs/numerics.md
+python tests/math/ulp.py exp    tries one function on every float32
 """
 
 import math
@@ -156,8 +157,23 @@ def arguments(op, dtype, count):
     return [samples(dtype, count // 25 if is_slow else count)]
 
 
-if __name__ == "__main__":
+def sweep(op, chunk=1 << 18):
+    """The largest error over every float32."""
+    offsets = np.arange(chunk, dtype="u4")
+    kernel = compiled(op, offsets.view("f4"))
+    chunks = ((offsets + start).view("f4") for start in range(0, 1 << 32, chunk))
+    return max(ulp_errors(kernel(x), reference(op, x)).max() for x in chunks)
+
+
+def print_table():
     print("| function | f32 | f64 |\n| --- | --- | --- |")
-    for op in sys.argv[1:] or UNARY + BINARY:
+    for op in UNARY + BINARY:
         errors = (worst_error(op, *arguments(op, dtype, 250_000))[0] for dtype in ("f4", "f8"))
         print(f"| `{op}` |", *(f"{math.ceil(10 * error) / 10} |" for error in errors), flush=True)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        print(sweep(sys.argv[1]))
+    else:
+        print_table()

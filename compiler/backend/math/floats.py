@@ -37,9 +37,12 @@ def format_of(dtype: DType) -> Format:
 
 
 def pieces(number: Fraction, dtype: DType, count: int = 2) -> list[float]:
-    """Floats of `dtype` whose sum is `number`, to `count` times the precision of one."""
-    first = float(dtype.numpy.type(float(number)))
-    return [first, *pieces(number - Fraction(first), dtype, count - 1)] if count > 1 else [first]
+    """Floats of one sign whose sum is `number`, to `count` times the precision of `dtype`."""
+    nearest = dtype.numpy.type(float(number))
+    if count == 1:
+        return [float(nearest)]
+    first = float(np.nextafter(nearest, 0) if abs(float(nearest)) > abs(number) else nearest)
+    return [first, *pieces(number - Fraction(first), dtype, count - 1)]
 
 
 def unchanged(x: Scalar) -> Scalar:

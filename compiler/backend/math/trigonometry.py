@@ -27,9 +27,9 @@ LARGEST_REDUCIBLE = {DType.F32: 2.0**18, DType.F64: 2.0**40}
 
 
 def _less_multiple(x: Scalar, n: Scalar, period: Fraction) -> Scalar:
-    """x - n period. For n = 0, each step adds -0, which keeps the sign of a zero."""
+    """x - n period. The pieces are all positive, so n = 0 keeps the sign of a zero."""
     for piece in pieces(period, x.dtype, 3):
-        x = fma(n, -piece, x) if piece > 0 else fma(0 - n, piece, x)
+        x = fma(n, -piece, x)
     return x
 
 
@@ -45,7 +45,7 @@ def _odd_as_sign(rounded: Scalar) -> Scalar:
 def _sine(r: Scalar, rounded: Scalar) -> Scalar:
     """sin(r + nπ), for |r| <= π/2."""
     z = r * r
-    cube = fma(r, z, 0)  # never -0, so that its product with the negative polynomial is
+    cube = fma(r, z, 0)  # not -0, or with the negative polynomial sin(-0) would be +0
     sine = fma(cube, polynomial(z, coefficients.SIN[r.dtype]), r)
     return (bits(sine) ^ _odd_as_sign(rounded)).bitcast(r.dtype)
 
@@ -58,9 +58,11 @@ def sin(x: Scalar) -> Scalar:
 
 
 def cos(x: Scalar) -> Scalar:
-    rounder = format_of(x.dtype).rounder
-    rounded = fma(abs(x) + math.pi / 2, 1 / math.pi, rounder)
-    r = _less_multiple(abs(x), (rounded - rounder) - 0.5, PI)
+    # The last float with a half in it. Any sum from 1/4 more on rounds to a whole number n, and
+    # then cos x = sin((n + 1/2)π - |x| + nπ).
+    rounder = 2.0 ** format_of(x.dtype).fraction_bits - 0.5
+    rounded = fma(at_least(abs(x), 1), 1 / math.pi, rounder)
+    r = _less_multiple(-abs(x), rounder - rounded, PI)
     return _unless_huge("cos", x, r, _sine(r, rounded))
 
 
