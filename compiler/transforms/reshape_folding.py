@@ -93,9 +93,9 @@ class _Folder:
                 continue
             for number, result in enumerate(op.results):
                 for shape in wanted.get(result.id, ()):
-                    value, indices, _ = op.outputs[number]
+                    value, written, _ = op.outputs[number]
                     if factors := _factors(value.shape, shape, keep_units=False):
-                        op = self._split(position, op, value.shape, indices, factors)
+                        op = self._split(position, op, value.shape, written, factors)
             for value, indices in op.inputs:
                 if indices is not None:
                     wanted.setdefault(value.id, []).append(value.shape)
@@ -145,7 +145,7 @@ class _Folder:
         self, position: int, op: Generic, shape: Shape, indices: Shape, factors: Factors
     ) -> Generic:
         """Split the loops that index these dimensions, where they run over the whole of them."""
-        whole = {(loop(n), bound): n for n, bound in enumerate(op.bounds)}
+        whole = _whole_loops(op)
         splits = {
             whole[index, size]: parts
             for index, size, parts in zip(indices, shape, factors, strict=True)
@@ -157,12 +157,17 @@ class _Folder:
         return op
 
 
+def _whole_loops(op: Generic) -> dict[tuple[Index, Index], int]:
+    """Each loop's number, by its index and its bound."""
+    return {(loop(n), bound): n for n, bound in enumerate(op.bounds)}
+
+
 def _split_loops(op: Generic, splits: Mapping[int, Shape], strided: set[int]) -> Generic:
     """Each loop in `splits` becomes several. Operands that it indexes are reshaped to match."""
     parts = [splits.get(number, (bound,)) for number, bound in enumerate(op.bounds)]
     firsts = list(itertools.accumulate(map(len, parts), initial=0))
     numbers = [range(first, stop) for first, stop in itertools.pairwise(firsts)]
-    whole = {(loop(n), bound): n for n, bound in enumerate(op.bounds)}
+    whole = _whole_loops(op)
     old_loops = {
         loop_name(n): _flat(tuple(map(loop, new)), parts[n]) for n, new in enumerate(numbers)
     }
