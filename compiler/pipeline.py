@@ -6,7 +6,7 @@ lower       loops over tiles → loops of vector instructions
 emit        → LLVM text
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,12 +14,10 @@ from fusetune.compiler.backend.emit import emit_module
 from fusetune.compiler.backend.frame import Frame, lay_out
 from fusetune.compiler.ir.loops import (
     Block,
-    Buffer,
     Fail,
-    Let,
     Loop,
-    Store,
     View,
+    buffers,
     map_computes,
     walk,
 )
@@ -103,11 +101,14 @@ def fuse(
 def partition(
     program: Program, schedule: Schedule, target: Target, control: Advisor | None = None
 ) -> Partition:
+    # What is worth computing again can only be judged once cheap producers have grown together.
+    is_staged = schedule.recompute and not control
+    first = [scheduled(replace(schedule, recompute=0))] if is_staged else []
     control = control or scheduled(schedule)
     program = fold_reshapes(program, schedule.reshape_folding, schedule.fold_unit_dim_reshapes)
     # Products are marked before fusion, as only then does the program show how often each is used.
     program = mark_products(program) if target.has_fma else program
-    program, inlining = fuse_elementwise(program, control)
+    program, inlining = fuse_elementwise(program, *first, control)
     program = contract_products(program)
     groups, tiling = group_ops(program, control, schedule.merge_siblings)
     return Partition(program, tuple(groups), (*inlining, *tiling))
@@ -125,21 +126,22 @@ def plan(program: Program, schedule: Schedule, target: Target) -> Plan:
 
 
 def with_tails(kernel: TiledKernel) -> Block:
-    # Tails come before vectors, which gain from constant tile sizes. Pieces come before collapsing,
-    # which needs addresses without the clamps that pieces have.
+    # Tails come before vectors, which gain from constant tile sizes.
     block = split_tile_loops(kernel.block, kernel.plan.tile_tail, kernel.plan.single_iter)
-    return map_computes(map_computes(block, split_pieces), collapse_loops)
+    return map_computes(block, split_pieces)
 
 
 def lower(planned: Plan) -> Lowered:
-    kernels = tuple(vectorise(with_tails(kernel)) for kernel in planned.kernels)
+    # Collapsing comes after pieces, as it needs addresses without their clamps.
+    blocks = (map_computes(with_tails(kernel), collapse_loops) for kernel in planned.kernels)
+    kernels = tuple(map(vectorise, blocks))
     statements = [statement for block in kernels for statement in walk(block)]
     messages = tuple(dict.fromkeys(each.message for each in statements if isinstance(each, Fail)))
     program = planned.partition.program
     frame = lay_out(
         call_arrays(program),
         [name for name, _ in program.typical_sizes],
-        [list(dict.fromkeys(_buffers(block))) for block in kernels],
+        list(map(buffers, kernels)),
         bool(messages),
     )
     threaded = any(isinstance(each, Loop) and each.parallel for each in statements)
@@ -148,11 +150,3 @@ def lower(planned: Plan) -> Lowered:
 
 def emit(lowered: Lowered) -> str:
     return emit_module(lowered.kernels, lowered.frame, lowered.messages)
-
-
-def _buffers(block: Block) -> Iterator[Buffer]:
-    for statement in walk(block):
-        if isinstance(statement, Store):
-            yield statement.buffer
-        elif isinstance(statement, Let) and statement.op in ("load", "gather"):
-            yield statement.attribute[0] if statement.op == "load" else statement.attribute

@@ -165,6 +165,7 @@ class Schedule(Knobs):
     """Program-wide knobs, and choices for single fusion edges and kernels that override them."""
 
     operand_limit: int | None = _knob("Most distinct inputs of a fused op.", _whole(0))
+    recompute: int = _knob("Instructions to spend on computing a value again.", _whole(0), 0)
     reshape_folding: ReshapeFolding = _knob(
         "How reshapes fold into ops.", _among(*get_args(ReshapeFolding)), "expansion"
     )

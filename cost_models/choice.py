@@ -98,9 +98,11 @@ def choose_knobs(estimator: Estimator, fusion: Schedule, parts: Partition) -> Sc
 
 
 def fusion_moves(options: Options, choices: Choices) -> Iterator[Choices]:
-    """Every single change, with the bolder ones first: leaving reductions in memory."""
-    for name in sorted(options, key=lambda name: (len(options[name]), not name.startswith("edge"))):
-        values = (4, 8) if name == "operand_limit" else reversed(options[name])
+    """The single changes that a model is asked about, the broadest first."""
+    tried = {"recompute": (4, 8), "operand_limit": (8,)}
+    for name, offered in sorted(options.items(), key=lambda item: item[0] != "recompute"):
+        assert isinstance(offered, tuple)
+        values = tried.get(name) or reversed(offered)
         yield from ({name: value} for value in values if value not in (choices[name], None))
 
 

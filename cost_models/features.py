@@ -31,7 +31,7 @@ _COUNTS = {
     "stores": "vector and scalar stores",
     "masked_loads": "loads under a mask",
     "masked_stores": "stores under a mask",
-    "scattered_lanes": "lanes that are loaded or stored one by one",
+    "shuffles": "instructions that put strided elements into vectors, or take them out",
     "iterations": "register tiles",
     "loop_starts": "times that an innermost loop starts",
     "lane_reductions": "reductions across the lanes of a vector",
@@ -39,7 +39,7 @@ _COUNTS = {
     "stall_cycles": "cycles that dependent instructions wait for",
     "busy_cycles": "cycles that the busiest unit of the core needs, summed over the ops",
 }
-_SHARES = ("tail_vectors", "arithmetic", "loads", "stores", "scattered_lanes", "loop_starts")
+_SHARES = ("tail_vectors", "arithmetic", "loads", "stores", "shuffles", "loop_starts")
 FEATURES = {
     **_COUNTS,
     **{f"{name}_per_cycle": f"{name} ÷ busy_cycles" for name in _SHARES},

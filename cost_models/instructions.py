@@ -46,11 +46,12 @@ def count_instructions(
             number = accesses(strides)
             if kind == "stores":
                 number = math.prod(n for n, s in zip(steps, strides, strict=True) if s != 0)
-            if stride in (0, 1, -1):
-                counts[kind] += number * (registers if stride else 1)
-                counts[f"masked_{kind}"] += number * masked * bool(stride)
-            else:
-                counts["scattered_lanes"] += number * nest.lanes
+            counts[kind] += number * (1 if stride == 0 else registers)
+            counts[f"masked_{kind}"] += number * masked * (stride == 1)
+            if along is not None and nest.lanes > 1:
+                counts["shuffles"] += number * shapes.shuffles(
+                    strides, along, nest.lanes, nest.row_loop
+                )
 
     combiners = [out.combiner for out in op.outputs if out.combiner]
     combining = sum(1 if name in ("add", "multiply") else 3 for name in combiners)
@@ -77,7 +78,7 @@ def count_instructions(
         counts["arithmetic"] / 2.6,
         counts["multiplications"] / 2,
         counts["divisions"] * 4.5,
-        (counts["loads"] + counts["spills"]) / 2 + counts["scattered_lanes"],
+        (counts["loads"] + counts["spills"]) / 2 + counts["shuffles"] * 0.7,
         counts["stores"] + counts["spills"],
         counts["stall_cycles"],
         (counts["arithmetic"] + counts["loads"] + counts["stores"] + 2 * counts["iterations"]) / 5,

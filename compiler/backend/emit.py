@@ -228,12 +228,14 @@ class _Function:
 
     def _load(self, let: Let, mask: Sequence[Operand]) -> str:
         result, pointer = llvm_type(let.dtype, let.lanes), self._pointer(*let.attribute)
-        if not mask:
-            return self.out.value(f"load {result}, ptr {pointer}, align {let.dtype.itemsize}")
-        args = [f"ptr align {let.dtype.itemsize} {pointer}", *mask, f"{result} zeroinitializer"]
-        return self.out.call(
-            result, f"llvm.masked.load.{type_suffix(let.dtype, let.lanes)}.p0", args
-        )
+        if mask:
+            return self._masked_load(let, pointer, mask[0])
+        return self.out.value(f"load {result}, ptr {pointer}, align {let.dtype.itemsize}")
+
+    def _masked_load(self, let: Let, pointer: str, mask: Operand) -> str:
+        result, suffix = llvm_type(let.dtype, let.lanes), type_suffix(let.dtype, let.lanes)
+        args = [f"ptr align {let.dtype.itemsize} {pointer}", mask, f"{result} zeroinitializer"]
+        return self.out.call(result, f"llvm.masked.load.{suffix}.p0", args)
 
     def _gather(self, let: Let, args: Sequence[Operand]) -> str:
         out, (offsets, valid), lanes = self.out, args, let.lanes
@@ -243,6 +245,8 @@ class _Function:
             with out.branch(valid.text) as skipped:
                 element, taken = out.value(f"load {result}, ptr {places}"), out.block
             return out.value(f"phi {result} [zeroinitializer, %{skipped}], [{element}, %{taken}]")
+        if offsets.lanes == 1:  # the lanes lie in a row from there
+            return self._masked_load(let, places, valid)
         pointers = f"<{lanes} x ptr> align {let.dtype.itemsize} {places}"
         name = f"llvm.masked.gather.{type_suffix(let.dtype, lanes)}.v{lanes}p0"
         return out.call(result, name, [pointers, valid, f"{result} zeroinitializer"])

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.loops import Block, Compute, Nest, map_computes
 from fusetune.compiler.ir.ranges import Ranges
@@ -18,8 +19,17 @@ from fusetune.compiler.transforms.regions import largest_size
 # For each loop, how many elements an address moves in one step; None if that varies.
 Strides = tuple[int | None, ...]
 
+SMALL_STRIDE = 4  # up to this, loading everything and picking beats loading lane by lane
 _WORTH_PACKING = 12  # uses of each element
 _LARGEST_BODY = 6000  # instructions after unrolling, beyond which compiling takes seconds
+
+
+def transposed_rows(stride: Index, rows: int, lanes: int, dtype: DType) -> int:
+    """How many adjacent rows of strided vectors go through memory together; 0 if none do."""
+    if 1 < rows == stride and rows <= 2 * SMALL_STRIDE:
+        return rows
+    side = min(16 // dtype.itemsize, lanes, 1 << rows.bit_length() - 1)  # shuffles stay in 128 bits
+    return side if side > 1 else 0
 
 
 def strides_of(address: Index, loops: int, program: Program) -> Strides:
@@ -59,6 +69,16 @@ class Shapes:
     def run(self, loop: int, unrolled: int | None = None) -> int:
         return math.prod(self.extents[n] for n in [loop, *self.collapsed_into(loop, unrolled)])
 
+    def shuffles(self, strides: Strides, loop: int, lanes: int, row_loop: int | None) -> float:
+        """About how many extra instructions a vector along `loop` takes to load or store."""
+        stride = strides[loop]
+        if stride in (0, 1, -1):
+            return stride == -1
+        if stride is not None and row_loop is not None and strides[row_loop] == 1:
+            return 3
+        is_small = stride is not None and 0 < stride <= SMALL_STRIDE and strides not in self.outputs
+        return 1.5 * (stride or 0) if is_small else 1.5 * lanes
+
     def vector_loops(self) -> list[int]:
         legal = self.op.parallel_loops if self.op.is_ordered else range(len(self.extents))
         return [loop for loop in legal if self.extents[loop] > 1]
@@ -80,16 +100,13 @@ def choose_nest(shapes: Shapes, knobs: Knobs, target: Target) -> Nest:
     while lanes >= 2 * run or (lanes > run and tail not in ("mask", "pad")):
         lanes //= 2
 
-    row_loops = shapes.row_loops(vector_loop)
     row_loop = knobs.row_loop
-    if row_loops and row_loop not in row_loops:
-        row_loop = max(reversed(row_loops), key=lambda n: _row_gain(shapes, n, vector_loop))
-    unroll, rows = _register_tile(
-        shapes, vector_loop, row_loop if row_loops else None, lanes, target
-    )
+    if row_loop not in shapes.row_loops(vector_loop):
+        row_loop = _row_loop(shapes, vector_loop)
+    unroll, rows = _register_tile(shapes, vector_loop, row_loop, lanes, target)
     room = max(_LARGEST_BODY // (body_work(op.body) + len(op.inputs) + 1), 1)
     unroll = min(knobs.unroll or unroll, -(-run // lanes), room)
-    if not row_loops or row_loop is None:
+    if row_loop is None:
         rows = 1
     else:
         rows = min(knobs.rows or rows, shapes.extents[row_loop], max(room // unroll, 1))
@@ -151,24 +168,35 @@ def _vector_cost(shapes: Shapes, loop: int, lanes: int) -> float:
     """About how many instructions each point takes with this loop as the vector loop."""
     op, run = shapes.op, shapes.run(loop)
     cost: float = body_work(op.body) + len(op.outputs)
+    row_loop = _row_loop(shapes, loop)
     for strides in shapes.streams:
-        reuse = shapes.reuse(strides)
-        if strides[loop] in (0, 1, -1):
-            cost += 0.5 / (reuse if strides in shapes.outputs else 1)
-        else:
-            is_output = strides in shapes.outputs
-            cost += 0.5 + 1.5 * lanes / (reuse if is_output or reuse >= _WORTH_PACKING else 1)
-    steps = -(-run // lanes)
+        reuse, is_output = shapes.reuse(strides), strides in shapes.outputs
+        shuffles = shapes.shuffles(strides, loop, lanes, row_loop)
+        cost += 0.5 / (reuse if is_output else 1)
+        cost += shuffles / (reuse if is_output or reuse >= _WORTH_PACKING else 1)
+    steps = -(-run // min(lanes, 1 << run.bit_length() - 1))
     if loop in op.reductions:
         others = math.prod(shapes.extents[n] for n in op.reductions) / run
         cost += 8 / (steps * max(others, 1)) + is_contraction(op)
-    return cost * steps / run
+    return (cost * steps + 1) / run
 
 
-def _row_gain(shapes: Shapes, loop: int, vector_loop: int) -> int:
-    """The vector loads that neighbouring rows along `loop` would share."""
-    loaded = (each for each in shapes.inputs if each is not None and each[vector_loop] != 0)
-    return sum(strides[loop] == 0 for strides in loaded) * min(shapes.extents[loop], 4)
+def _row_loop(shapes: Shapes, vector_loop: int) -> int | None:
+    """The loop whose neighbouring rows share the most loads, or make strided ones wide."""
+
+    def gain(loop: int) -> int:
+        moving = [strides for strides in shapes.streams if strides[vector_loop] != 0]
+        shared = sum(strides[loop] == 0 for strides in moving)
+        turned = sum(_turns(shapes, strides, vector_loop, loop) for strides in moving)
+        return (shared + 2 * turned) * min(shapes.extents[loop], 4)
+
+    return max(reversed(shapes.row_loops(vector_loop)), key=gain, default=None)
+
+
+def _turns(shapes: Shapes, strides: Strides, vector_loop: int, row_loop: int) -> bool:
+    """Whether an operand is transposed in registers, not packed."""
+    is_strided = strides[vector_loop] not in (0, 1, -1, None)
+    return is_strided and strides[row_loop] == 1 and shapes.reuse(strides) < _WORTH_PACKING
 
 
 def _register_tile(
@@ -176,12 +204,17 @@ def _register_tile(
 ) -> tuple[int, int]:
     op, vectors = shapes.op, shapes.run(vector_loop) // lanes
     work = body_work(op.body) + len(op.inputs)
-    if is_contraction(op) and row_loop is not None:
+    if row_loop is not None and is_contraction(op):
         unroll = max(min(target.vector_registers // 8, vectors), 1)
-        return unroll, min((target.vector_registers - unroll - work + 1) // unroll, 8) or 1
+        return unroll, min(max((target.vector_registers - unroll - work + 1) // unroll, 4), 8)
+    if row_loop is not None and any(
+        _turns(shapes, s, vector_loop, row_loop) for s in shapes.streams
+    ):
+        return 1, 8 if work <= 32 else 4
     if op.reductions and work <= 12:
         return max(min(4, vectors), 1), 1
-    return (2 if work <= 64 and vectors >= 8 else 1), 1
+    # A long body is one chain of dependent instructions, and needs others beside it.
+    return (1 if vectors < 8 or work > 256 else 4 if work > 16 and vectors >= 16 else 2), 1
 
 
 def _order(shapes: Shapes, vector_loop: int | None, knobs: Knobs) -> tuple[int, ...]:

@@ -37,6 +37,8 @@ def fusion_options(program: Program, decisions: tuple[Decision, ...]) -> Options
     contested = [op for op in program.ops if op.id in apart or body_work(op.body) >= _COSTLY]
     readers = {each.producer for each in decisions}
     options: Options = {"operand_limit": _LIMITS, "merge_siblings": (True, False)}
+    if any(each.outcome == "refused" for each in decisions):
+        options["recompute"] = (0, 2, 4, 8, 20, 64)
     reshapes = [node for node in program.nodes if isinstance(node, Reshape)]
     if reshapes:
         options["reshape_folding"] = get_args(ReshapeFolding)

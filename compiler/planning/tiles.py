@@ -14,6 +14,7 @@ _WORTH_THREADS = 20_000  # vector instructions, some 5 µs
 _TILES_FOR_EACH_THREAD = 16
 _ROWS_IN_A_SWEEP = 32
 _SHORTEST_ROW = 64  # vectors
+_HALOS_IN_A_TILE, _WIDEST_HALO = 6, 16
 
 
 def is_worth_threads(group: Group, program: Program, target: Target) -> bool:
@@ -83,8 +84,15 @@ def choose_tiles(
     if len(products) == 1 and products[0][0].extents[: len(loops)] == extents[: len(loops)]:
         _block_product(sizes, loops, *products[0], tiles // 4, target)
     else:
-        fits = held / (target.caches[1] // 2 if products else target.caches[0] // 2)
-        least = list(steps)
+        # Neighbouring tiles both compute their halo, so tiles are several halos long, and in L2.
+        alike = [stage.extents for stage in stages if len(stage.extents) == len(extents)]
+        halos = [max(e[n] - extent for e in alike) for n, extent in enumerate(extents)]
+        halos = [halo if halo <= _WIDEST_HALO else 0 for halo in halos]
+        fits = held / (target.caches[1] // 3 if products or any(halos) else target.caches[0] // 2)
+        least = [
+            step * max(_HALOS_IN_A_TILE * h // step, 1)
+            for step, h in zip(steps, halos, strict=True)
+        ]
         if nest.vector_loop is not None and len(loops) > 1:
             least[nest.vector_loop] = max(steps[nest.vector_loop], _SHORTEST_ROW * nest.lanes)
         _shrink(sizes, loops, least, max(fits, tiles // 4 if products else tiles))

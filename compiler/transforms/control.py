@@ -83,8 +83,8 @@ def operand_limit(limit: int) -> Control:
     return lambda producer, operand: fused_input_count(producer, operand) <= limit
 
 
-def frugal(producer: Producer, operand: ConsumerOperand) -> Answer:
-    """Accepts whatever computes nothing twice."""
+def frugal(producer: Producer, operand: ConsumerOperand, recompute: int = 0) -> Answer:
+    """Accepts what computes nothing twice, and inlines what costs at most `recompute` in all."""
     if isinstance(producer, Constant):
         return True
     only_moves = body_work(producer.body) == 0 and not producer.reductions
@@ -93,6 +93,9 @@ def frugal(producer: Producer, operand: ConsumerOperand) -> Answer:
         and only_moves
         and (operand.repeats < 4 or not producer.inputs)
     ):
+        return True
+    spent = max(body_work(producer.body), 1) * max(operand.uses, round(operand.repeats))
+    if operand.placement == "inline" and spent <= recompute:
         return True
     if operand.shared:
         return Refusal("the producer is needed elsewhere too")
@@ -111,7 +114,7 @@ def scheduled(schedule: Schedule) -> Advisor:
         if chosen:
             return True
         if schedule.operand_limit is None or operand.placement == "tile":
-            return frugal(producer, operand)
+            return frugal(producer, operand, schedule.recompute)
         count = fused_input_count(producer, operand)
         return count <= schedule.operand_limit or Refusal(
             f"{count} operands are over the limit of {schedule.operand_limit}"

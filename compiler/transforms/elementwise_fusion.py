@@ -27,9 +27,10 @@ from fusetune.compiler.ir.work import points
 from fusetune.compiler.transforms.control import Advisor, ConsumerOperand, Decision, Producer, ask
 
 
-def fuse_elementwise(program: Program, control: Advisor) -> tuple[Program, list[Decision]]:
-    """Fuse to a fixed point. The decisions are those about the ops that are left."""
+def fuse_elementwise(program: Program, *controls: Advisor) -> tuple[Program, list[Decision]]:
+    """Fuse to a fixed point under each control in turn. The decisions are about the ops left."""
     absorbed: dict[int, set[int]] = {}
+    control, *later = controls
     while True:
         uses = Counter([*program.results, *(v for node in program.nodes for v in node.reads)])
         nodes: list[Node] = []
@@ -50,7 +51,9 @@ def fuse_elementwise(program: Program, control: Advisor) -> tuple[Program, list[
             else:
                 nodes.append(node)
         program = program.with_nodes(reversed(nodes))
-        if not changed:
+        if not changed and later:
+            control, *later = later
+        elif not changed:
             pairs = (
                 (each, op.id) for op in program.ops for each in sorted(absorbed.get(op.id, ()))
             )

@@ -4,7 +4,7 @@ e[i, j] = exp(x[i, j])
 s[i] = sum over j of e[i, j]     →     one pass that stores e and adds it up
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from fusetune.compiler.ir.scalar import BodyBuilder, Scalar, relocate
 from fusetune.compiler.ir.structured import Generic, Operand, Value
@@ -16,8 +16,8 @@ _MOST_OPERANDS = 24
 _SEARCH_WINDOW = 8
 
 
-def can_merge(first: Generic, second: Generic) -> bool:
-    """Whether it is legal and saves loads. `second` may read `first`."""
+def can_merge(first: Generic, second: Generic, in_cache: Container[Value] = ()) -> bool:
+    """Whether it is legal, and adds no idle streams from memory. `second` may read `first`."""
     if first.bounds != second.bounds or len(first.outputs + second.outputs) > _MOST_RESULTS:
         return False
     if first.reductions and second.reductions and first.reductions != second.reductions:
@@ -27,8 +27,9 @@ def can_merge(first: Generic, second: Generic) -> bool:
     passed_on = [operand for operand in second.inputs if operand.value in first.results]
     if not _point_values(first).keys() >= set(passed_on):
         return False
-    common = set(first.inputs) & set(second.inputs)
+    common = (operand for operand in second.inputs if operand.value in first.reads)
     shares = any(len(operand.variables) == len(first.bounds) for operand in common)
+    shares |= all(value in in_cache for value in first.reads + second.reads)
     return bool(passed_on or shares) and len({*first.inputs, *second.inputs}) <= _MOST_OPERANDS
 
 
@@ -50,12 +51,13 @@ def merge(first: Generic, second: Generic) -> Generic:
 def merge_stages(stages: Sequence[Generic], root: Generic) -> list[Generic]:
     """Merge among the producers in one kernel, but never do an inlining that was refused."""
     last_reader = {value: n for n, op in enumerate([*stages, root]) for value in op.reads}
+    in_tiles = {value for op in stages for value in op.results}
     merged: list[Generic] = []
     for position, op in enumerate(stages):
         for slot in reversed(range(max(len(merged) - _SEARCH_WINDOW, 0), len(merged))):
             earlier = merged[slot]
             outlives = any(last_reader.get(value, 0) > position for value in earlier.results)
-            if outlives and can_merge(earlier, op):
+            if outlives and can_merge(earlier, op, in_tiles):
                 merged[slot] = merge(earlier, op)
                 break
             if not set(earlier.results).isdisjoint(op.reads):

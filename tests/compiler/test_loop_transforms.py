@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.stages import planned, print_tails, print_tiles, print_vectors, traced
+from support.stages import planned, print_collapsed, print_tails, print_tiles, print_vectors, traced
 
 from fusetune.compiler.schedule import TAILS
 
@@ -109,7 +109,7 @@ COLLAPSES = {
 
 @pytest.mark.parametrize("name", COLLAPSES)
 def test_collapse(name, golden):
-    golden(print_tails(COLLAPSES[name]()))
+    golden(print_collapsed(COLLAPSES[name]()))
 
 
 @pytest.mark.parametrize("tail", ["peel", "continuous", "mask", "overlap"])

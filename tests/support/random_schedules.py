@@ -41,6 +41,7 @@ PROGRAM_KNOBS = {
     "operand_limit": lambda draw: draw.below(6),
     "reshape_folding": lambda draw: draw.one_of(get_args(ReshapeFolding)),
     "fold_unit_dim_reshapes": _flag,
+    "recompute": lambda draw: draw.one_of([2, 8, 64]),
     "merge_siblings": _flag,
 }
 

@@ -6,8 +6,10 @@ from fusetune.compiler import pipeline
 from fusetune.compiler.frontends.numpy import trace
 from fusetune.compiler.frontends.specs import parse_spec
 from fusetune.compiler.ir.loop_printer import print_block
+from fusetune.compiler.ir.loops import map_computes
 from fusetune.compiler.schedule import Schedule
 from fusetune.compiler.target import Target
+from fusetune.compiler.transforms.collapse import collapse_loops
 
 _CACHES = 32 << 10, 512 << 10, 8 << 20
 SSE2 = Target("x86_64-unknown-linux-gnu", "x86-64", ("64bit", "cmov", "sse2"), _CACHES, threads=2)
@@ -42,6 +44,11 @@ def print_tiles(plan):
 
 def print_tails(plan):
     return "\n\n".join(print_block(pipeline.with_tails(kernel)) for kernel in plan.kernels)
+
+
+def print_collapsed(plan):
+    blocks = (map_computes(pipeline.with_tails(kernel), collapse_loops) for kernel in plan.kernels)
+    return "\n\n".join(map(print_block, blocks))
 
 
 def print_vectors(plan):

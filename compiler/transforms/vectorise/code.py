@@ -27,6 +27,7 @@ class Code:
         self.ranges = dict(ranges)
         self.scopes: list[list[Statement]] = [[]]
         self._known: list[dict[tuple[Any, ...], Vector]] = [{}]
+        self.waiting: dict[object, list[Vector]] = {}  # rows that are to be stored together
         self._depths: dict[str, int] = {}
         self._numbers = numbers
 

@@ -1,7 +1,6 @@
 """Loads, stores and index values for the points that one vector covers."""
 
 from collections.abc import Sequence
-from functools import reduce
 from typing import NamedTuple
 
 from fusetune.compiler.ir import index as ix
@@ -10,7 +9,9 @@ from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.loops import Buffer, Fail, Store, View
 from fusetune.compiler.ir.ranges import simplify
 from fusetune.compiler.ir.structured import Shape
+from fusetune.compiler.planning.nests import SMALL_STRIDE, transposed_rows
 from fusetune.compiler.transforms.vectorise.code import Code, Vector
+from fusetune.compiler.transforms.vectorise.shuffles import joined, picked, transposed
 
 
 class Lanes(NamedTuple):
@@ -28,6 +29,7 @@ class Point(NamedTuple):
     loops: dict[str, Index]  # at the first lane
     along: str | None
     lanes: Lanes
+    row: tuple[str, int, int] | None = None  # the row loop, this row's number, and how many rows
 
     def slope(self, index: Index) -> Index | None:
         return ix.coefficient(index, self.along) if self.along and self.lanes.width > 1 else 0
@@ -70,41 +72,104 @@ def load(code: Code, buffer: Buffer, address: Index, point: Point, changes: bool
         return code.emit("load", buffer.dtype, lanes, args, (buffer, at), at)
 
     slope, count = point.slope(address), point.lanes.width
-    if slope == 0:
-        return read(_at(code, address, point.loops))
-    mask = active_mask(code, point.lanes)
-    if slope == 1:
-        return read(_at(code, address, point.loops), count, mask)
+    first, mask = _at(code, address, point.loops), active_mask(code, point.lanes)
+    if slope in (0, 1):
+        return read(first, count, mask) if slope else read(first)
     if slope == -1 and mask is None:
-        backwards = read(_at(code, address, point.loops) - (count - 1), count)
-        return code.shuffle([backwards], range(count - 1, -1, -1))
+        return code.shuffle([read(first - (count - 1), count)], range(count - 1, -1, -1))
+    if rows := _row_group(buffer, address, point):
+        assert slope is not None
+        side, row = rows
+        if slope == side:
+            pieces = [read(first - row + n * count, count) for n in range(side)]
+            return picked(code, pieces, range(row, side * count, side))
+        starts = (range(n, count, side) for n in range(side))
+        columns = [joined(code, [read(first - row + n * slope, side) for n in s]) for s in starts]
+        return transposed(code, columns)[row]
+    if isinstance(slope, int) and 0 < slope <= min(SMALL_STRIDE, count) and mask is None:
+        # The last piece moves back, so as not to reach past the last element.
+        last = (count - 1) * slope + 1 - count
+        starts_of = [*range(0, last, count), last]
+        late = len(starts_of) * count - count - last
+        positions = [n if n < last + late else n + late for n in range(0, count * slope, slope)]
+        return picked(code, [read(first + start, count) for start in starts_of], positions)
     return code.emit("build", buffer.dtype, count, [read(at) for at in _each(code, address, point)])
 
 
 def store(code: Code, buffer: Buffer, address: Index, point: Point, value: Vector) -> None:
+    def write(at: Index, vector: Vector, mask: Vector | None = None) -> None:
+        code.append(Store(buffer, at, vector.name, mask and mask.name))
+
     slope, count = point.slope(address), point.lanes.width
-    value = code.widen(value, count)
+    first, value = _at(code, address, point.loops), code.widen(value, count)
     if count == 1 or slope == 1:
-        mask = active_mask(code, point.lanes)
-        code.append(Store(buffer, _at(code, address, point.loops), value.name, mask and mask.name))
-        return
-    # Inactive lanes share the address of the last active one, which therefore goes last.
-    for lane, at in reversed(list(enumerate(_each(code, address, point)))):
-        code.append(Store(buffer, at, code.shuffle([value], [lane]).name))
+        write(first, value, active_mask(code, point.lanes))
+    elif rows := _row_group(buffer, address, point):
+        assert slope is not None
+        side, row = rows
+        key = buffer, first - row, count
+        code.waiting.setdefault(key, []).append(value)
+        if row < side - 1:
+            return
+        values = code.waiting.pop(key)
+        if slope == side:
+            for start in range(0, side * count, count):
+                positions = [n % side * count + n // side for n in range(start, start + count)]
+                write(first - row + start, picked(code, values, positions))
+            return
+        for n, column in enumerate(transposed(code, values)):
+            for lane in range(0, count, side):
+                part = code.shuffle([column], range(lane, lane + side))
+                write(first - row + (lane + n) * slope, part)
+    else:
+        # Inactive lanes share the address of the last active one, which therefore goes last.
+        for lane, at in reversed(list(enumerate(_each(code, address, point)))):
+            write(at, code.shuffle([value], [lane]))
 
 
-def gather(code: Code, view: View, shape: Shape, indices: Sequence[Vector], point: Point) -> Vector:
-    """Read a table. A lane whose indices are out of range reads nothing, and fails the call."""
-    inside = [code.constant(True, DType.BOOL)]
-    offset = code.index(view.offset)
+def _row_group(buffer: Buffer, address: Index, point: Point) -> tuple[int, int] | None:
+    """If some rows of the register tile lie side by side: how many, and which of them this is."""
+    slope, (_, count, active, _) = point.slope(address), point.lanes
+    if point.row is None or slope is None or active != count:
+        return None
+    name, row, rows = point.row
+    side = transposed_rows(slope, rows, count, buffer.dtype)
+    is_whole = side and row < rows - rows % side and ix.coefficient(address, name) == 1
+    return (side, row % side) if is_whole else None
+
+
+def gather(
+    code: Code, view: View, shape: Shape, indices: Sequence[Vector | Index], point: Point
+) -> Vector:
+    """Read a table. A lane whose indices are out of range reads nothing, and fails the call.
+
+    An index that is given as an expression is known to be in range.
+    """
+    valid, offsets = code.constant(True, DType.BOOL), code.index(0)
     for index, size, stride in zip(indices, shape, view.strides, strict=True):
-        sides = [code.apply("bitcast", DType.U64, [each]) for each in (index, code.index(size))]
-        inside.append(code.apply("less", DType.BOOL, sides))
-        moved = code.apply("multiply", DType.I64, [index, code.index(stride)])
-        offset = code.apply("add", DType.I64, [offset, moved])
-    valid = reduce(lambda a, b: code.apply("bitwise_and", DType.BOOL, [a, b]), inside)
+        if isinstance(index, Vector):
+            sides = [code.apply("bitcast", DType.U64, [each]) for each in (index, code.index(size))]
+            inside = code.apply("less", DType.BOOL, sides)
+            valid = code.apply("bitwise_and", DType.BOOL, [valid, inside])
+            moved = code.apply("multiply", DType.I64, [index, code.index(stride)])
+            offsets = code.apply("add", DType.I64, [offsets, moved])
     check(code, valid, "an index is out of range", point)
-    return code.apply("gather", view.buffer.dtype, [offset, valid], view.buffer)
+    address = view.address(tuple(0 if isinstance(each, Vector) else each for each in indices))
+    return load_where(code, view.buffer, address, point, valid, offsets)
+
+
+def load_where(
+    code: Code, buffer: Buffer, address: Index, point: Point, valid: Vector, offsets: Vector
+) -> Vector:
+    """Read at `address + offsets` in the valid lanes. The others get 0."""
+    in_a_row = offsets.lanes == 1 and point.slope(address) == 1
+    known = index_value(code, address, point._replace(along=None) if in_a_row else point)
+    offsets = code.apply("add", DType.I64, [offsets, known])
+    lanes = point.lanes.width if in_a_row else max(offsets.lanes, valid.lanes)
+    if lanes > 1 and (mask := active_mask(code, point.lanes)):
+        valid = code.apply("bitwise_and", DType.BOOL, [valid, mask])
+    offsets = offsets if in_a_row else code.widen(offsets, lanes)
+    return code.emit("gather", buffer.dtype, lanes, [offsets, code.widen(valid, lanes)], buffer)
 
 
 def check(code: Code, holds: Vector, message: str, point: Point) -> None:

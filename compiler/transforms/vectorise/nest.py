@@ -65,6 +65,7 @@ class _Vectoriser:
             indices is not None and view.address(indices)
             for view, (_, indices) in zip(compute.inputs, self.op.inputs, strict=True)
         ]
+        self.has_pieces = self.body.uses("nonnegative")
         self.reduces_lanes = self.nest.vector_loop in self.op.reductions
         self.accumulators: dict[tuple[int, tuple[Lanes, ...]], Accumulator] = {}
         self.block_depth = 0
@@ -224,8 +225,12 @@ class _Vectoriser:
             if along is None:
                 yield [Point(loops, None, Lanes(0))]
             else:
-                name = loop_name(along)
-                yield [Point({**loops, name: each.start}, name, each) for each in tile[along]]
+                name, place = loop_name(along), None
+                if (number := self.nest.row_loop) in others:
+                    assert number is not None
+                    rows = tile[number]
+                    place = loop_name(number), rows.index(row[others.index(number)]), len(rows)
+                yield [Point({**loops, name: v.start}, name, v, place) for v in tile[along]]
 
     def _run_body(self, points: Sequence[Point]) -> None:
         """The vectors of a row take turns, so that one's latency hides behind the others."""
@@ -254,8 +259,13 @@ class _Vectoriser:
     def _instruction(self, instruction: Instruction, known: list[Vector], point: Point) -> Vector:
         code, (op, _, args, attribute) = self.code, instruction
         if op == "input":
-            buffer = self.compute.inputs[attribute].buffer
-            return memory.load(code, buffer, self.addresses[attribute], point)
+            buffer, address = self.compute.inputs[attribute].buffer, self.addresses[attribute]
+            size = self.op.inputs[attribute].value.size
+            if self.has_pieces and not isinstance(size, int):
+                # A piece may be empty, and then even its clamped index points nowhere.
+                exists = code.apply("greater", DType.BOOL, [code.index(size), code.index(0)])
+                return memory.load_where(code, buffer, address, point, exists, code.index(0))
+            return memory.load(code, buffer, address, point)
         if op == "index":
             return memory.index_value(code, attribute, point)
         if op == "nonnegative":
@@ -265,11 +275,21 @@ class _Vectoriser:
             return self._accumulator(attribute, point).read(0, point.lanes.width)
         if op == "gather":
             view, shape = self.compute.inputs[attribute], self.op.inputs[attribute].value.shape
-            return memory.gather(code, view, shape, [known[position] for position in args], point)
+            indices = [
+                self._table_index(n, size, known) for n, size in zip(args, shape, strict=True)
+            ]
+            return memory.gather(code, view, shape, indices, point)
         if op == "check":
             memory.check(code, known[args[0]], attribute, point)
             return known[args[1]]
         return code.step(instruction, known)
+
+    def _table_index(self, position: int, size: Index, known: list[Vector]) -> Vector | Index:
+        op, _, _, index = self.body.instructions[position]
+        ends = (index, size - 1 - index) if op == "index" else (-1,)
+        return (
+            index if all(is_nonnegative(end, self.op.ranges) for end in ends) else known[position]
+        )
 
     def _accumulator(self, number: int, point: Point) -> Accumulator:
         place = tuple(
