@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from fusetune.compiler.ir.structured import Program
     from fusetune.compiler.target import Target
 
-Stage: TypeAlias = Literal["ir", "schedule", "plan", "fused", "loops", "vector", "llvm", "asm"]
+Stage: TypeAlias = Literal[
+    "ir", "schedule", "plan", "fused", "mlir", "loops", "vector", "llvm", "asm"
+]
 
 
 @with_knob_flags
@@ -60,6 +62,7 @@ def _render(stage: Stage, program: "Program", schedule: Schedule, target: "Targe
     from fusetune.compiler import pipeline
     from fusetune.compiler.backend.jit import to_assembly
     from fusetune.compiler.ir.loop_printer import print_block
+    from fusetune.compiler.linalg import print_mlir
 
     if stage == "ir":
         return str(program)
@@ -70,6 +73,8 @@ def _render(stage: Stage, program: "Program", schedule: Schedule, target: "Targe
     planned = pipeline.plan(program, schedule, target)
     if stage == "fused":
         return str(planned.partition.program)
+    if stage == "mlir":
+        return print_mlir(planned.partition.program)
     if stage in ("llvm", "asm"):
         text = pipeline.emit(pipeline.lower(planned))
         return text if stage == "llvm" else to_assembly(text, target)

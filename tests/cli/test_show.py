@@ -22,6 +22,7 @@ def schedule_of(cli, line):
     [
         ("ir", "exp"),
         ("fused", "exp"),
+        ("mlir", "math.exp"),
         ("plan", "in tiles of 8×64"),
         ("loops", "for t0 in range(0, 16, 8)"),
         ("vector", "divide(v"),

@@ -62,6 +62,11 @@ def expand(body: Body) -> Body:
     return builder.finish(builder.inline(body, _rewrite))
 
 
+def expand_once(op: str, args: list[Scalar]) -> Scalar:
+    """Apply one rule. What it builds may hold instructions that have rules of their own."""
+    return _RULES[args[0].dtype][op](*args)
+
+
 def _is_primitive(instruction: Instruction, given: DType) -> bool:
     match instruction.op:
         case "bitwise_count":  # the primitive keeps its argument's dtype, where NumPy gives u8
@@ -91,4 +96,4 @@ def _rewrite(instruction: Instruction, args: list[Scalar]) -> Scalar | None:
 def _expansion(op: str, leaves: tuple[Instruction, ...]) -> Body:
     builder = BodyBuilder()
     args = [builder.emit(leaf.op, leaf.dtype, attribute=leaf.attribute) for leaf in leaves]
-    return expand(builder.finish([_RULES[leaves[0].dtype][op](*args)]))
+    return expand(builder.finish([expand_once(op, args)]))
