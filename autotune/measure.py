@@ -1,11 +1,13 @@
 """Compiles, checks and times schedules of one program. This runs in the worker process."""
 
+import math
+import operator
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
-from fusetune.autotune.timing import time_calls
+from fusetune.autotune.timing import time_in_turn
 from fusetune.compiler.errors import CheckError, ScheduleError
 from fusetune.compiler.ir.dtypes import Array
 from fusetune.compiler.ir.sizes import bind_sizes
@@ -17,10 +19,6 @@ from fusetune.compiler.pipeline import CODEGEN_VERSION
 from fusetune.compiler.schedule import Schedule
 from fusetune.compiler.target import Target
 
-_TRIAL_SECONDS, _REFERENCE_SECONDS = 0.03, 0.008
-_ROUNDS, _ROUND_SECONDS = 9, 0.012
-_HOPELESS = 2.5  # times the best so far
-
 
 @dataclass(frozen=True)
 class Example:
@@ -31,42 +29,28 @@ class Example:
 class Bench:
     def __init__(self, program: Program, target: Target, examples: Sequence[Example]) -> None:
         self.program, self.target, self.examples = program, target, examples
-        self._fastest = [float("inf")] * len(examples)
+        self._best = [math.inf] * len(examples)  # as a share of the yardstick's time
 
-    def measure(self, schedule: Schedule) -> Measurement:
-        kernel = self._checked(schedule)
-        if isinstance(kernel, Measurement):
-            return kernel
-        yardstick = self._yardstick  # so that nothing compiles once timing has begun
-        timings = []
-        for number, example in enumerate(self.examples):
-            call, hopeless = partial(kernel.run, example.arrays), _HOPELESS * self._fastest[number]
-            timings.append(
-                self._timing(kernel, example, time_calls(call, _TRIAL_SECONDS, hopeless))
-            )
-            self._fastest[number] = min(self._fastest[number], timings[-1].seconds)
-        return self._record(schedule, "ok", timings=tuple(timings), reference=self._time(yardstick))
-
-    def compare(self, schedules: Sequence[Schedule]) -> list[Measurement]:
-        """Time the schedules in turn, round after round. Each round gives each one a sample."""
+    def measure(self, schedules: Sequence[Schedule], seconds: float) -> list[Measurement]:
+        """Time the schedules and the yardstick in turn, for about `seconds` in all."""
         built = list(map(self._checked, schedules))
         kernels = [each for each in built if isinstance(each, Kernel)]
-        yardstick, references = self._yardstick, []
-        samples = {
-            (kernel, n): list[float]() for kernel in kernels for n in range(len(self.examples))
-        }
-        for _ in range(_ROUNDS):
-            references.append(self._time(yardstick))
-            for (kernel, number), found in samples.items():
-                if len(found) < 3 or found[-1] < _HOPELESS * self._fastest[number]:
-                    call = partial(kernel.run, self.examples[number].arrays)
-                    found.append(statistics.median(time_calls(call, _ROUND_SECONDS)))
+        contestants = [*kernels, self._yardstick] if kernels else []  # nothing compiles after this
+        timings: dict[Kernel, list[Timing]] = {kernel: [] for kernel in kernels}
+        references: dict[Kernel, list[float]] = {kernel: [] for kernel in kernels}
+        for number, example in enumerate(self.examples if kernels else ()):
+            calls = [partial(kernel.run, example.arrays) for kernel in contestants]
+            to_beat = self._best[number] if len(kernels) == 1 else math.inf
+            *found, yardstick = time_in_turn(calls, seconds, to_beat)
+            for kernel, samples in zip(kernels, found, strict=True):
+                share = statistics.median(map(operator.truediv, samples, yardstick))
+                self._best[number] = min(self._best[number], share)
+                timings[kernel].append(self._timing(kernel, example, samples))
+                references[kernel].append(statistics.median(samples) / share)
 
         def record(kernel: Kernel) -> Measurement:
-            examples = enumerate(self.examples)
-            timings = tuple(self._timing(kernel, each, samples[kernel, n]) for n, each in examples)
-            reference = statistics.median(references)
-            return self._record(kernel.schedule, "ok", timings=timings, reference=reference)
+            reference = statistics.geometric_mean(references[kernel])
+            return self._record(kernel.schedule, "ok", "", tuple(timings[kernel]), reference)
 
         return [record(each) if isinstance(each, Kernel) else each for each in built]
 
@@ -92,11 +76,6 @@ class Bench:
     def _yardstick(self) -> Kernel:
         """Timed beside every candidate, it shows how fast the machine is at that moment."""
         return Kernel(self.program, Schedule(), self.target)
-
-    def _time(self, kernel: Kernel) -> float:
-        calls = (partial(kernel.run, example.arrays) for example in self.examples)
-        samples = (time_calls(call, _REFERENCE_SECONDS) for call in calls)
-        return statistics.geometric_mean(map(statistics.median, samples))
 
     def _timing(self, kernel: Kernel, example: Example, samples: list[float]) -> Timing:
         """A few more runs with a clock between the kernels show how they share the time."""

@@ -69,11 +69,9 @@ class Space:
         return Schedule(kernels=schedule.kernels) in self._seen
 
     def tell(self, measurements: Sequence[Measurement]) -> None:
-        start = len(self._history)
         self._history += measurements
-        for measurement, drift in zip(
-            measurements, drift_factors(self._history)[start:], strict=True
-        ):
+        for measurement in measurements:
+            drift = self._drift(measurement)
             self._seen.add(Schedule(kernels=measurement.schedule.kernels))
             fusion = self._fusion(replace(measurement.schedule, kernels={}))
             self._fusions.setdefault(fusion.keys, fusion)
@@ -85,13 +83,18 @@ class Space:
 
     def finalists(self, count: int) -> list[Schedule]:
         """The best knobs of each kernel put together, and then the best schedules as measured."""
-        pairs = zip(self._history, drift_factors(self._history), strict=True)
-        timed = sorted(((m.seconds * drift, n) for n, (m, drift) in enumerate(pairs) if m.seconds))
+        working = (each for each in self._history if each.seconds)
+        timed = sorted(working, key=lambda each: (each.seconds or 0) * self._drift(each))
         combined = [
             self._schedule(fusion, {k.key: k.best for k in self._spaces(fusion)})
             for fusion in self._ranked()[:1]
         ]
-        return list(dict.fromkeys(combined + [self._history[n].schedule for _, n in timed]))[:count]
+        return list(dict.fromkeys(combined + [each.schedule for each in timed]))[:count]
+
+    def _drift(self, measurement: Measurement) -> float:
+        """Brings its times to the speed that the machine had at the first measurement."""
+        first = next((each.reference for each in self._history if each.reference), None)
+        return first / measurement.reference if first and measurement.reference else 1
 
     def _new_fusion(self) -> Schedule | None:
         ranked = self._ranked()

@@ -27,7 +27,8 @@ from fusetune.cost_models.plugins import load_cost_model
 from fusetune.cost_models.protocol import CostModel
 from fusetune.db.store import Store
 
-_FINALISTS = 4
+_FINALISTS = 5
+_TRIAL_SECONDS, _CONTEST_SECONDS = 0.05, 0.8
 _CLEAR_WIN = 0.98  # of the default's time, in most rounds
 _FIRST_TIMEOUT, _LEAST_TIMEOUT, _PATIENCE = 600.0, 10.0, 10  # seconds; seconds; × the first trial
 
@@ -115,7 +116,9 @@ def run_tuning(
                 schedule = space.ask(done) if space.has_seen(default) else default
                 if schedule is None:
                     break
-                measurement = record(worker.measure(schedule, timeout), "trial")
+                measurement = record(
+                    worker.measure([schedule], _TRIAL_SECONDS, timeout)[0], "trial"
+                )
                 space.tell([measurement])
                 if not measured:
                     timeout = max(_PATIENCE * (time.monotonic() - start), _LEAST_TIMEOUT)
@@ -126,9 +129,9 @@ def run_tuning(
 
         champions = [each.schedule for each in earlier if each.role == "winner"][-1:]
         rivals = list(dict.fromkeys([default, *champions, *space.finalists(_FINALISTS)]))
-        contest = worker.compare(rivals, timeout * len(rivals))
+        contest = worker.measure(rivals, _CONTEST_SECONDS, timeout * len(rivals))
         unfused = pipeline.plan(program, UNFUSED, target).explicit(UNFUSED)
-        baseline = record(worker.measure(unfused, timeout), "unfused")
+        baseline = record(worker.measure([unfused], _TRIAL_SECONDS, timeout)[0], "unfused")
 
     winner = winner_of(contest)
     for each in sorted(contest, key=lambda each: each is winner):

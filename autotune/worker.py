@@ -46,12 +46,6 @@ class Worker:
     def __exit__(self, *_: object) -> None:
         self.stop()
 
-    def measure(self, schedule: Schedule, timeout: float) -> Measurement:
-        return self._ask("measure", [schedule], timeout)[0]
-
-    def compare(self, schedules: Sequence[Schedule], timeout: float) -> list[Measurement]:
-        return self._ask("compare", schedules, timeout)
-
     def stop(self) -> int:
         """End the process, and give its exit status. The next request starts another."""
         if self._child is None:
@@ -61,13 +55,14 @@ class Worker:
         connection.close()
         return process.wait()
 
-    def _ask(
-        self, request: str, schedules: Sequence[Schedule], timeout: float
+    def measure(
+        self, schedules: Sequence[Schedule], seconds: float, timeout: float
     ) -> list[Measurement]:
+        """Time them side by side for about `seconds`."""
         status: Status
         connection = (self._child or self._start())[1]
         try:
-            connection.send((request, schedules))
+            connection.send((schedules, seconds))
             if connection.poll(timeout):
                 return list(connection.recv())
             status, message = "timeout", f"no answer within {timeout:.3g} s"
@@ -134,10 +129,7 @@ def _serve(connection: Connection) -> None:
     bench = Bench(program, target, list(map(Example, arrays, references)))
     connection.send(True)
     while True:
-        request, schedules = connection.recv()
-        connection.send(
-            bench.compare(schedules) if request == "compare" else [bench.measure(*schedules)]
-        )
+        connection.send(bench.measure(*connection.recv()))
 
 
 def _end_with_parent(parent: int) -> None:

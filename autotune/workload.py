@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fusetune.autotune.timing import time_calls
+from fusetune.autotune.timing import time_in_turn
 from fusetune.compiler.errors import ArgumentError
 from fusetune.compiler.frontends.numpy import trace
 from fusetune.compiler.frontends.specs import ArraySpec, example_shapes
@@ -80,6 +80,6 @@ class Workload:
             leaves = [each if each.ndim else each[()] for each in own]
             args = unflatten(self.program.interface.parameters, leaves)
             with np.errstate(all="ignore"):
-                return statistics.median(time_calls(lambda: function(*args), 0.1))
+                return statistics.median(time_in_turn([lambda: function(*args)], 0.1)[0])
 
         return statistics.geometric_mean(map(seconds, self.examples))

@@ -21,8 +21,6 @@ Status: TypeAlias = Literal["ok", "illegal", "compile_error", "wrong_result", "c
 Role: TypeAlias = Literal["trial", "unfused", "default", "finalist", "winner"]
 Sizes: TypeAlias = tuple[tuple[str, int], ...]  # a value for each of the program's symbols
 
-_DRIFT_WINDOW = 2  # measurements on either side
-
 
 @dataclass(frozen=True)
 class Timing:
@@ -106,24 +104,15 @@ def timings_from(stored: Sequence[dict[str, Any]]) -> tuple[Timing, ...]:
 def drift_factors(measurements: Sequence[Measurement]) -> list[float]:
     """What to multiply each one's times by, to undo changes in the machine's speed.
 
-    The measurements are in the order in which they were made. Each is compared with those of the
-    same program, target and sizes, through the reference times just around it in its run.
+    That is the usual reference time for its program, target and sizes, over its own.
     """
-    runs: dict[object, dict[str, list[int]]] = {}
-    for number, each in enumerate(measurements):
+
+    def kind(each: Measurement) -> object:
+        return each.program, each.target, each.codegen_version, *(t.sizes for t in each.timings)
+
+    references: dict[object, list[float]] = {}
+    for each in measurements:
         if each.reference:
-            sizes = tuple(timing.sizes for timing in each.timings)
-            kind = each.program, each.target, each.codegen_version, sizes
-            runs.setdefault(kind, {}).setdefault(each.run, []).append(number)
-
-    def reference(numbers: Sequence[int]) -> float:
-        return statistics.median(measurements[number].reference or 0 for number in numbers)
-
-    factors = [1.0] * len(measurements)
-    for alike in runs.values():
-        usual = reference([number for run in alike.values() for number in run])
-        for run in alike.values():
-            for position, number in enumerate(run):
-                around = run[max(position - _DRIFT_WINDOW, 0) : position + _DRIFT_WINDOW + 1]
-                factors[number] = usual / reference(around)
-    return factors
+            references.setdefault(kind(each), []).append(each.reference)
+    usual = {key: statistics.median(times) for key, times in references.items()}
+    return [usual[kind(each)] / each.reference if each.reference else 1 for each in measurements]

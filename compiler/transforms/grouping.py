@@ -11,11 +11,13 @@ from functools import cached_property
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.serialize import structure_key
 from fusetune.compiler.ir.structured import Generic, Operand, Program, Reshape, Value, loop_name
+from fusetune.compiler.ir.work import is_contraction
 from fusetune.compiler.transforms.control import Advisor, ConsumerOperand, Decision, ask
 from fusetune.compiler.transforms.sibling_merge import can_merge, merge, merge_stages
 
 # A kernel is worth tiling along its shared loops if they give this many tiles.
 _ENOUGH_TILES = 8
+_LARGE_BYTES = 256 << 10
 _MOST_STAGES = 48
 _SEARCH_WINDOW = 8
 
@@ -46,6 +48,8 @@ class _Kernel:
     consumer_id: int
     shared_loops: frozenset[int]
     stages: list[Generic] = field(default_factory=list)
+    # For each input that is too large for a cache, the root's loops that it follows.
+    large_inputs: list[frozenset[int]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,9 @@ def group_ops(
 
     def note_reads(kernel: _Kernel, op: Generic, follows: Follows, in_root: bool) -> None:
         for operand in op.inputs:
+            if is_contraction(op) and _is_large(program, operand.value):
+                followed = (follows.get(name, ()) for name in operand.variables)
+                kernel.large_inputs.append(frozenset().union(*followed) - {*kernel.root.reductions})
             reads.setdefault(operand.value, []).append(_Read(kernel, op, operand, follows, in_root))
 
     for node in reversed(program.nodes):
@@ -106,7 +113,7 @@ def group_ops(
                     consumer_inputs=set(reader.op.reads),
                     uses=uses,
                     shared=shared and not joins_root,
-                    repeats=1 if joins_root else _repeats(program, kernel, loops),
+                    repeats=1 if joins_root else _repeats(program, kernel, node, loops),
                     _owner=lambda op=reader.op: op,  # type: ignore[misc]
                 )
                 decision = ask(control, node, operand)
@@ -170,14 +177,31 @@ def _follows(op: Generic, reads: list[_Read]) -> Follows:
     return {name: roots for name, roots in follows.items() if name not in needs_whole}
 
 
-def _repeats(program: Program, kernel: _Kernel, loops: frozenset[int]) -> float:
-    """How often a producer that follows only `loops` is computed, if the kernel is tiled well."""
+def _repeats(program: Program, kernel: _Kernel, op: Generic, loops: frozenset[int]) -> float:
+    """How often work is repeated if the kernel takes `op` in, and is then tiled along `loops`."""
     extents = [program.estimate(bound) for bound in kernel.root.bounds]
     if len(kernel.stages) >= _MOST_STAGES:
         return math.inf
-    if loops == kernel.shared_loops:
-        return 1 if loops else _ENOUGH_TILES
+    narrows = loops != kernel.shared_loops
+    if narrows and any(followed and not followed & loops for followed in kernel.large_inputs):
+        return _ENOUGH_TILES  # each tile would fetch all of that input again
+    if loops and not narrows and not _sweeps_rows(program, op):
+        return 1
     # Narrow columns waste most of each cache line, so the last loop alone makes no good tiles.
     useful = [n for n in loops if n not in kernel.root.reductions or not kernel.root.parallel_loops]
     tiles = math.prod(extents[n] for n in useful if n != len(extents) - 1)
     return max(_ENOUGH_TILES / max(tiles, 1), 1)
+
+
+def _sweeps_rows(program: Program, op: Generic) -> bool:
+    """Whether `op` reduces the columns of a large input. Only a root can do that row by row."""
+    reduced = set(map(loop_name, op.reductions))
+    large = (each for each in op.inputs if _is_large(program, each.value))
+    return not is_contraction(op) and any(
+        each.map and reduced & each.variables and not reduced & ix.variables(each.map[-1])
+        for each in large
+    )
+
+
+def _is_large(program: Program, value: Value) -> bool:
+    return program.estimate(value.size) * value.dtype.itemsize > _LARGE_BYTES

@@ -42,11 +42,11 @@ def made_up(program, schedule, seconds, **fields):
 def test_a_crash_is_recorded_and_a_second_run_goes_on_from_the_first(tmp_path, monkeypatch):
     measure, calls = Worker.measure, []
 
-    def crash_the_third(self, schedule, timeout):
+    def crash_the_third(self, schedule, *limits):
         calls.append(schedule)
         if len(calls) == 3:
             self._child[0].send_signal(signal.SIGSEGV)
-        return measure(self, schedule, timeout)
+        return measure(self, schedule, *limits)
 
     monkeypatch.setattr(Worker, "measure", crash_the_third)
     with Store.open(tmp_path / "tuning.db") as store:
@@ -72,18 +72,18 @@ def test_a_crash_is_recorded_and_a_second_run_goes_on_from_the_first(tmp_path, m
 def test_a_hang_is_a_timeout_and_the_worker_starts_again():
     workload = Workload.of(softmax, X[::2, ::-1])
     with Worker(workload.program, TARGET, workload.examples) as worker:
-        assert worker.measure(fusetune.Schedule(), 60).status == "ok"
+        assert worker.measure([fusetune.Schedule()], 0, 60)[0].status == "ok"
         hung = worker._child[0]
         hung.send_signal(signal.SIGSTOP)
-        assert worker.measure(fusetune.Schedule(), 0.2).status == "timeout"
+        assert worker.measure([fusetune.Schedule()], 0, 0.2)[0].status == "timeout"
         assert hung.poll() is not None
-        assert worker.measure(fusetune.Schedule(), 60).status == "ok"
+        assert worker.measure([fusetune.Schedule()], 0, 60)[0].status == "ok"
 
 
 def test_a_wrong_result_gets_no_time():
     program = fusetune.trace(softmax, X)
     bench = Bench(program, TARGET, [Example([X], Reference.of(program, [X * 1.001]))])
-    measurement = bench.measure(fusetune.Schedule())
+    (measurement,) = bench.measure([fusetune.Schedule()], 0)
     assert (measurement.status, measurement.seconds) == ("wrong_result", None)
     assert "result 0" in measurement.message
 
