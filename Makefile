@@ -28,7 +28,7 @@ setup: .venv/bin/uv
 	if [ "$$state" != "$$(cat .venv/installed 2>/dev/null)" ] || [ ! -d build ]; then \
 	    echo "Installing fusetune and its dependencies into .venv"; \
 	    "$(BIN)/uv" pip install --quiet --python "$(BIN)/python" --constraints constraints.txt \
-	        --reinstall-package fusetune --editable '.[dev]'; \
+	        --reinstall-package fusetune --editable '.[dev,mlir]'; \
 	    echo "$$state" > .venv/installed; \
 	fi
 

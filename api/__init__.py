@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from fusetune.autotune.compiling import compile
     from fusetune.autotune.tuner import tune
     from fusetune.compiler.errors import FusetuneError
+    from fusetune.compiler.frontends.mlir import load_mlir
     from fusetune.compiler.frontends.numpy import trace
     from fusetune.compiler.frontends.specs import parse_spec as spec
     from fusetune.compiler.ir.structured import Program
@@ -25,6 +26,7 @@ __all__ = [
     "Schedule",
     "compile",
     "fuse",
+    "load_mlir",
     "operand_limit",
     "spec",
     "trace",
@@ -41,6 +43,7 @@ _HOMES = {
     "Schedule": "compiler.schedule:Schedule",
     "compile": "autotune.compiling:compile",
     "fuse": "compiler.pipeline:fuse",
+    "load_mlir": "compiler.frontends.mlir:load_mlir",
     "operand_limit": "compiler.transforms.control:operand_limit",
     "spec": "compiler.frontends.specs:parse_spec",
     "trace": "compiler.frontends.numpy:trace",

@@ -1,4 +1,4 @@
-"""Finds the function that `FILE.py:FUNCTION` or `PACKAGE.MODULE:FUNCTION` names."""
+"""Finds the function that `FILE.py:FUNCTION`, `PACKAGE.MODULE:FUNCTION` or `FILE.mlir` names."""
 
 import importlib
 import inspect
@@ -15,7 +15,7 @@ from fusetune.cli.output import listed
 from fusetune.cli.user_code import SourceError, running_user_code
 from fusetune.compiler.ir.structured import Program
 
-_FORMS = "write FILE.py:FUNCTION or PACKAGE.MODULE:FUNCTION"
+_FORMS = "write FILE.py:FUNCTION, PACKAGE.MODULE:FUNCTION or FILE.mlir"
 
 
 def load_source(text: str) -> Source:
@@ -44,8 +44,18 @@ def _from_python_file(path: Path, name: str) -> Source:
     return _member(module, str(path), name)
 
 
+def _from_mlir_file(path: Path, name: str) -> Source:
+    from fusetune.compiler.frontends.mlir import load_mlir
+
+    return load_mlir(path, name or None)
+
+
 # What reads a file, by its suffix. It is given the name after the colon, which may be empty.
-_FILE_KINDS: dict[str, Callable[[Path, str], Source]] = {".py": _from_python_file}
+_FILE_KINDS: dict[str, Callable[[Path, str], Source]] = {
+    ".py": _from_python_file,
+    ".mlir": _from_mlir_file,
+    ".mlirbc": _from_mlir_file,
+}
 
 
 def _from_module(place: str, name: str) -> Source:

@@ -26,7 +26,7 @@ from fusetune.compiler.ir.structured import (
     loop,
 )
 
-_COMBINERS = frozenset({
+COMBINERS = frozenset({
     "add", "multiply", "maximum", "minimum", "fmax", "fmin", "maximum_signed_zero",
     "minimum_signed_zero", "bitwise_and", "bitwise_or", "bitwise_xor",
 })  # fmt: skip
@@ -172,7 +172,7 @@ def _output_faults(op: Generic, output: Output) -> Faults:
             yield f"{value} is reduced, but has no combiner"
     if combiner is not None and combiner != IN_ORDER:
         pair = value.dtype, value.dtype
-        if combiner not in _COMBINERS or _result_dtype(combiner, pair) != value.dtype:
+        if combiner not in COMBINERS or _result_dtype(combiner, pair) != value.dtype:
             yield f"{combiner} is not a combiner for {value.dtype}"
 
 

@@ -1,0 +1,228 @@
+"""The `arith`, `math` and `affine` ops, with MLIR's meaning where that is not NumPy's."""
+
+import operator
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import TypeAlias
+
+import numpy as np
+
+from fusetune.compiler.frontends.mlir.errors import RefusalError
+from fusetune.compiler.frontends.mlir.function import Item, Reader, Rule
+from fusetune.compiler.frontends.mlir.syntax import Op
+from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.dtypes import DType
+from fusetune.compiler.ir.index import Call, Index
+from fusetune.compiler.ir.scalar import Scalar, apply, select
+from fusetune.compiler.ir.structured import Shape, Value
+
+Function: TypeAlias = Callable[..., Scalar]
+
+
+def _signed(x: Scalar) -> Scalar:
+    """An integer has no sign of its own, and a set `i1` is -1 to an op that gives it one."""
+    return -x.cast(DType.I8) if x.dtype == DType.BOOL else x.bitcast(x.dtype.signed)
+
+
+def _unsigned(x: Scalar) -> Scalar:
+    return x.cast(DType.U8) if x.dtype == DType.BOOL else x.bitcast(x.dtype.unsigned)
+
+
+def _converted(x: Scalar, dtype: DType) -> Scalar:
+    """Narrowing keeps the low bits, for `i1` too."""
+    if dtype == DType.BOOL != x.dtype:
+        return (x & 1).differs(0)
+    return (
+        x.bitcast(dtype)
+        if x.dtype.bits == dtype.bits and x.dtype.is_integer and dtype.is_integer
+        else x.cast(dtype)
+    )
+
+
+def _ceil_divide(a: Scalar, b: Scalar) -> Scalar:
+    return apply("floor_divide", a, b) + apply("remainder", a, b).differs(0).cast(a.dtype)
+
+
+def _round(x: Scalar) -> Scalar:
+    whole = apply("trunc", x)
+    return select(abs(x - whole) >= 0.5, whole + apply("copysign", 1, x), whole)
+
+
+def _float_power(x: Scalar, n: Scalar) -> Scalar:
+    if n.constant is not None and 1 <= n.constant <= 4:
+        return reduce(operator.mul, [x] * int(n.constant))
+    size = apply("power", abs(x).cast(DType.F64), _signed(n).cast(DType.F64)).cast(x.dtype)
+    return select((n & 1).differs(0), apply("copysign", size, x), size)
+
+
+def _integer_power(x: Scalar, n: Scalar) -> Scalar:
+    power = apply("power", x, select(n < 0, n & 1, n))
+    return select((n < 0) & abs(x).differs(1), 0, power)
+
+
+def _ones(x: Scalar) -> Scalar:
+    return x.builder.emit("bitwise_count", DType.U8, x)
+
+
+def _leading_zeros(x: Scalar) -> Scalar:
+    for step in range(x.dtype.bits.bit_length() - 1):
+        x |= x >> (1 << step)
+    return _ones(~x)
+
+
+def _named(table: str) -> dict[str, Function]:
+    """Each word is `op=instruction`, or a name that the two share."""
+    pairs = (word.partition("=") for word in table.split())
+    return {op: partial(apply, instruction or op) for op, _, instruction in pairs}
+
+
+_PLAIN: dict[str, Function] = {
+    **_named("""
+        addf=add subf=subtract mulf=multiply divf=divide remf=fmod negf=negative absf=absolute
+        maximumf=maximum_signed_zero minimumf=minimum_signed_zero maxnumf=fmax minnumf=fmin
+        andi=bitwise_and ori=bitwise_or xori=bitwise_xor powf=power roundeven=rint
+        acos=arccos acosh=arccosh asin=arcsin asinh=arcsinh atan=arctan atanh=arctanh atan2=arctan2
+        cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 floor fma isfinite isinf isnan
+        log log10 log1p log2 sin sinh sqrt tan tanh trunc
+    """),
+    "select": select,
+    "round": _round,
+    "fpowi": _float_power,
+    "rsqrt": lambda x: 1 / apply("sqrt", x),
+    "clampf": lambda x, low, high: apply(
+        "maximum_signed_zero", apply("minimum_signed_zero", x, high), low
+    ),
+    "isnormal": lambda x: apply("isfinite", x) & (abs(x) >= np.finfo(x.dtype.numpy).tiny),
+    **dict.fromkeys(["extf", "truncf"], lambda x: x),
+}
+_SIGNED: dict[str, Function] = {
+    **_named("""
+        addi=add subi=subtract muli=multiply divsi=quotient remsi=fmod floordivsi=floor_divide
+        maxsi=maximum minsi=minimum shli=left_shift shrsi=right_shift absi=absolute
+    """),
+    "ceildivsi": _ceil_divide,
+    "ipowi": _integer_power,
+    **dict.fromkeys(["extsi", "trunci", "sitofp", "index_cast"], lambda x: x),
+}
+_UNSIGNED: dict[str, Function] = {
+    **_named("divui=floor_divide remui=remainder maxui=maximum minui=minimum shrui=right_shift"),
+    "ceildivui": _ceil_divide,
+    "ctpop": _ones,
+    "ctlz": _leading_zeros,
+    "cttz": lambda x: _ones(~x & (x - 1)),
+    **dict.fromkeys(["extui", "uitofp", "index_castui"], lambda x: x),
+}
+# As these are no detour through bytes, a reduction with one of them has a combiner.
+_ON_BITS = _named("""
+    addi=bitwise_xor subi=bitwise_xor muli=bitwise_and maxui=bitwise_or minui=bitwise_and
+    maxsi=bitwise_and minsi=bitwise_or
+""") | {"ctlz": operator.invert, "cttz": operator.invert}
+
+_ORDERS = ("less", "less_equal", "greater", "greater_equal")
+
+
+def _compare_integers(predicate: int, a: Scalar, b: Scalar) -> Scalar:
+    """The predicates are eq, ne, then the four orders signed, then unsigned."""
+    read = _unsigned if predicate >= 6 else _signed
+    return apply(("equal", "not_equal", *_ORDERS, *_ORDERS)[predicate], read(a), read(b))
+
+
+def _compare_floats(predicate: int, a: Scalar, b: Scalar) -> Scalar:
+    """The predicates are false, oeq, ogt, oge, olt, ole, one, ord, and then unordered ones."""
+    never, ordered = a.builder.constant(0, DType.BOOL), a.equals(a) & b.equals(b)
+    holds = [never, a.equals(b), a > b, a >= b, a < b, a <= b, (a < b) | (a > b), ordered]
+    # ueq, ugt, uge, ult, ule, une, uno and true are each the opposite of one of those.
+    return holds[predicate] if predicate < 8 else ~holds[(6, 5, 4, 3, 2, 1, 7, 0)[predicate - 8]]
+
+
+def _compute(op: Op, *args: Scalar) -> Scalar:
+    name, dtype = op.name.partition(".")[2], op.type.dtype
+    if op.attributes.get("roundingmode"):
+        raise RefusalError("only rounding to the nearest even number is supported")
+    match name:
+        case "cmpi":
+            return _compare_integers(op.attributes["predicate"], *args)
+        case "cmpf":
+            return _compare_floats(op.attributes["predicate"], *args)
+        case "bitcast" | "unrealized_conversion_cast":
+            if args[0].dtype.bits != dtype.bits or (args[0].dtype == DType.BOOL) != (
+                dtype == DType.BOOL
+            ):
+                raise RefusalError("the two types must have the same width")
+            return args[0].bitcast(dtype)
+        case "fptosi" | "fptoui":
+            return _converted(
+                args[0].cast(dtype.signed if name == "fptosi" else dtype.unsigned), dtype
+            )
+    if dtype == DType.BOOL and name in _ON_BITS:
+        return _ON_BITS[name](*args)
+    if name in _SIGNED:
+        return _converted(_SIGNED[name](*map(_signed, args)), dtype)
+    if name in _UNSIGNED:
+        return _converted(_UNSIGNED[name](*map(_unsigned, args)), dtype)
+    return _PLAIN[name](*args).cast(dtype)
+
+
+def _elementwise(reader: Reader, op: Op, *args: Scalar | Value) -> Item:
+    """These ops take whole tensors as well as scalars."""
+    if (
+        len(op.results) != 1
+        or any(name.type.kind != op.type.kind for name in op.operands[-1:])
+        or op.type.kind == "memref"
+    ):
+        raise RefusalError("this op is supported on scalars and tensors only")
+    shapes = [each.shape for each in args if isinstance(each, Value)]
+    for shape in shapes[1:]:
+        for size, other in zip(shapes[0], shape, strict=True):
+            reader.equate(size, other)
+
+    def element(at: Shape) -> Scalar:
+        return _compute(op, *(reader.element(a, at) if isinstance(a, Value) else a for a in args))
+
+    return reader.generate(shapes[0], element) if shapes else element(())
+
+
+def _constant(reader: Reader, op: Op) -> Item:
+    value = op.attributes["value"]
+    if op.type.kind == "scalar":
+        return reader.body.constant(value, op.type.dtype)
+    if value is None or op.type.kind != "tensor":
+        raise RefusalError("the file does not hold its elements, as dense or as a resource")
+    return reader.constant(value)
+
+
+def _affine(reader: Reader, op: Op, *args: Scalar) -> Item:
+    names, results = op.attributes["map"]
+    given = dict(zip(names, args, strict=True))
+    functions = {"//": "floor_divide", "%": "remainder", "min": "minimum", "max": "maximum"}
+
+    def atom(name: str) -> Scalar:
+        if isinstance(name, Call):
+            return apply(functions[name.function], value(name.left), value(name.right))
+        return given[name]
+
+    def value(index: Index) -> Scalar:
+        terms = (
+            reduce(operator.mul, map(atom, monomial), reader.body.index(factor))
+            for monomial, factor in ix.terms(index)
+        )
+        return reduce(operator.add, terms, reader.body.index(0))
+
+    return reduce(
+        partial(apply, "minimum" if op.name == "affine.min" else "maximum"), map(value, results)
+    )
+
+
+_OTHERS = ("cmpi", "cmpf", "bitcast", "fptosi", "fptoui")
+
+RULES: dict[str, Rule] = {
+    **{
+        f"{dialect}.{name}": _elementwise
+        for dialect in ("arith", "math")
+        for name in (*_PLAIN, *_SIGNED, *_UNSIGNED, *_OTHERS)
+    },
+    "tensor.bitcast": _elementwise,
+    "builtin.unrealized_conversion_cast": _elementwise,
+    "arith.constant": _constant,
+    **dict.fromkeys(["affine.apply", "affine.min", "affine.max"], _affine),
+}

@@ -1,0 +1,94 @@
+"""A strided box in a tensor, checked to lie inside it, to read or to replace."""
+
+import operator
+from collections.abc import Sequence
+from functools import reduce
+
+from fusetune.compiler.frontends.mlir.values import Assertion, Values
+from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir import pieces
+from fusetune.compiler.ir.scalar import Scalar, apply, select
+from fusetune.compiler.ir.structured import Shape, Value, loop
+
+_OUTSIDE = "a slice reaches outside its source"
+
+
+class Slice:
+    """Its offsets and steps may come from data. Then it is read with `gather`."""
+
+    def __init__(
+        self,
+        values: Values,
+        whole: Shape,
+        offsets: Sequence[Scalar],
+        sizes: Shape,
+        steps: Sequence[Scalar],
+        kept: Sequence[int],
+    ) -> None:
+        self._values, self._offsets, self._sizes, self._steps = values, offsets, sizes, steps
+        self._kept = list(kept)  # the other dimensions have size one, and are dropped
+        self.shape = tuple(sizes[axis] for axis in kept)
+        self._starts = tuple(each for each in map(values.index, offsets) if each is not None)
+        self._strides = tuple(each for each in map(values.index, steps) if each is not None)
+        self._is_affine = len(self._starts) == len(self._strides) == len(sizes)
+        for axis, (size, limit) in enumerate(zip(sizes, whole, strict=True)):
+            values.require(size, "a size is negative")
+            if self._is_affine:
+                first = self._starts[axis]
+                for index in (first, first + (size - 1) * self._strides[axis]):
+                    for margin in (index, limit - 1 - index):
+                        values.require(values.unless_empty(margin, sizes), _OUTSIDE)
+            else:
+                self._check_later(offsets[axis], size, steps[axis], limit)
+
+    def read(self, source: Value) -> Value:
+        values = self._values
+        at = [loop(self._kept.index(a)) if a in self._kept else 0 for a in range(len(self._sizes))]
+        if self._is_affine:
+            indices = (a + i * n for a, i, n in zip(self._starts, at, self._strides, strict=True))
+            return values.view(source, self.shape, tuple(indices))
+        moves = zip(self._offsets, map(values.body.index, at), self._steps, strict=True)
+        positions = [offset + index * step for offset, index, step in moves]
+        return values.generate(self.shape, lambda _: values.extract(source, positions))
+
+    def replace(self, destination: Value, piece: Value) -> Value:
+        values = self._values
+        for size, given in zip(self.shape, piece.shape, strict=True):
+            values.equate(size, given)
+        piece = values.view(piece, values.resolved(self._sizes), tuple(map(loop, self._kept)))
+        if self._is_affine and all(isinstance(step, int) and step for step in self._strides):
+            return pieces.insert(values.builder, destination, piece, self._starts, self._strides)
+        if 0 in piece.shape:
+            return destination
+        # With one more element along each dynamic dimension, there is always one to read.
+        spare = tuple(int(not values.proves(size - 1)) for size in piece.shape)
+        table = (
+            pieces.pad(values.builder, piece, (0,) * len(spare), spare, 0) if any(spare) else piece
+        )
+
+        def element(at: Shape) -> Scalar:
+            hits, positions = [], []
+            for index, offset, size, step in zip(
+                at, self._offsets, self._sizes, self._steps, strict=True
+            ):
+                distance = values.body.index(index) - offset
+                count = apply("quotient", distance, step)
+                hits.append(
+                    (count * step).equals(distance)
+                    & (count >= 0)
+                    & (count < values.body.index(size))
+                )
+                positions.append(select(hits[-1], count, 0))
+            inside = reduce(operator.and_, hits)
+            return select(inside, values.extract(table, positions), values.element(destination, at))
+
+        return values.generate(destination.shape, element)
+
+    def _check_later(self, offset: Scalar, size: ix.Index, step: Scalar, limit: ix.Index) -> None:
+        body = self._values.body
+        end, last = body.index(limit), offset + body.index(size - 1) * step
+        # A step longer than the source could wrap around, and come back inside.
+        is_short = (step < end) & (step > -end) | ~body.nonnegative(size - 2)
+        fits = (offset >= 0) & (offset < end) & (last >= 0) & (last < end) & is_short
+        is_empty = body.nonnegative(-ix.product(self._sizes))
+        self._values.scope.assertions.append(Assertion(fits | is_empty, _OUTSIDE))

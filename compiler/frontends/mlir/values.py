@@ -1,0 +1,218 @@
+"""The tensors and scalars of a function that is being read.
+
+A tensor is a Value. All scalars, inside the bodies of ops or between them, are instructions of one
+long body, from which each op takes those that it needs. So a body can use a scalar from outside.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import NamedTuple
+
+from fusetune.compiler.frontends.mlir.errors import RefusalError
+from fusetune.compiler.frontends.mlir.sizes import as_index
+from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.builder import ProgramBuilder
+from fusetune.compiler.ir.dtypes import Array, DType
+from fusetune.compiler.ir.index import Index
+from fusetune.compiler.ir.ranges import Span, is_nonnegative
+from fusetune.compiler.ir.scalar import READS_INPUT, Body, BodyBuilder, Instruction, Scalar, select
+from fusetune.compiler.ir.structured import Operand, Shape, Value, identity_map, loop_name
+
+_LONGEST_SHAPE = 32
+
+
+class Yield(NamedTuple):
+    scalar: Scalar
+    map: Shape
+    combiner: str | None = None
+
+
+class Assertion(NamedTuple):
+    condition: Scalar
+    message: str
+
+
+@dataclass
+class Scope:
+    """Where a scalar is computed: between the ops, or in the body of one with these loops."""
+
+    bounds: Shape | None = None
+    guard: Scalar | None = None  # the conditions of the `scf.if` ops around it
+    assertions: list[Assertion] = field(default_factory=list)
+
+    @property
+    def is_unconditional(self) -> bool:
+        return self.bounds is None and self.guard is None
+
+    def checked(self, scalar: Scalar) -> Scalar:
+        for condition, message in self.assertions:
+            scalar = scalar.builder.emit(
+                "check", scalar.dtype, condition, scalar, attribute=message
+            )
+        return scalar
+
+
+class Values:
+    def __init__(self) -> None:
+        self.builder = ProgramBuilder()
+        self.body = BodyBuilder()
+        self.scope = Scope()
+        self.place = ""  # of the op that is being read
+        self.splats: dict[Value, Scalar] = {}
+        self.listed: dict[Value, Sequence[Scalar]] = {}  # the elements of what may be a shape
+        self.asserting: list[Value] = []  # the results of ops with an assertion in their body
+        self._operands: list[Operand] = []
+
+    @property
+    def ranges(self) -> dict[str, Span]:
+        bounds = self.resolved(self.scope.bounds or ())
+        return {loop_name(number): Span(0, bound) for number, bound in enumerate(bounds)}
+
+    @contextmanager
+    def within(self, scope: Scope) -> Iterator[Scope]:
+        outer, self.scope = self.scope, scope
+        yield scope
+        self.scope = outer
+
+    def resolved(self, shape: Iterable[Index]) -> Shape:
+        return tuple(map(self.builder.resolve, shape))
+
+    def proves(self, condition: Index) -> bool:
+        return is_nonnegative(self.builder.resolve(condition), self.ranges)
+
+    def require(self, condition: Index, fault: str) -> None:
+        """Demand `condition >= 0` of every call."""
+        if not self.builder.require(condition, f"{self.place}: {fault}") or self.proves(
+            -1 - condition
+        ):
+            raise RefusalError(fault)
+
+    def equate(self, one: Index, other: Index, fault: str = "") -> None:
+        fault = fault or "sizes that must agree differ"
+        if not self.builder.equate(one, other, f"{self.place}: {fault}"):
+            raise RefusalError(f"{fault} ({' and '.join(map(str, self.resolved([one, other])))})")
+
+    def index(self, scalar: Scalar) -> Index | None:
+        """The scalar as an expression of the loops and sizes, if it is one."""
+        return as_index(self.cone([scalar]), self.builder.resolve, self.ranges)
+
+    def size(self, scalar: Scalar) -> Index:
+        def assume(condition: Index) -> None:
+            self.require(condition, "a size does not fit its type")
+
+        size = as_index(self.cone([scalar]), self.builder.resolve, self.ranges, assume)
+        if size is None:
+            raise RefusalError("a size must follow from the arguments' shapes, not from their data")
+        return size
+
+    def constant(self, array: Array) -> Value:
+        value = self.builder.constant(array)
+        if array.size == 1 or (array.size and not any(array.strides)):
+            self.splats[value] = self.body.constant(array.flat[0], value.dtype)
+        if value.dtype.is_integer and array.ndim == 1 and array.size <= _LONGEST_SHAPE:
+            self.listed[value] = [self.body.constant(each, value.dtype) for each in array]
+        return value
+
+    def element(self, value: Value, indices: Shape) -> Scalar:
+        """The element at indices that are known to be in range."""
+        splat = self.splats.get(value)
+        if splat and not value.shape and value.dtype.is_integer and self.index(splat) is not None:
+            return splat  # exporters compute sizes in tensors of rank 0
+        self._operands.append(Operand(value, indices))
+        return self.body.input(len(self._operands) - 1, value.dtype)
+
+    def extract(self, value: Value, positions: Sequence[Scalar]) -> Scalar:
+        """The element at any indices. Those that are out of range fail the call."""
+        indices = tuple(each for each in map(self.index, positions) if each is not None)
+        if len(indices) == len(positions):
+            margins = [*indices, *(n - 1 - i for i, n in zip(indices, value.shape, strict=True))]
+            if self.scope.is_unconditional:
+                for margin in margins:
+                    self.require(margin, "an index is out of range")
+            if self.scope.is_unconditional or all(map(self.proves, margins)):
+                if value in self.listed and isinstance(indices[0], int):
+                    return self.listed[value][indices[0]]
+                return self.element(value, indices)
+        if guard := self.scope.guard:
+            positions = [select(guard, each, 0) for each in positions]
+        self._operands.append(Operand(value, None))
+        return self.body.emit("gather", value.dtype, *positions, attribute=len(self._operands) - 1)
+
+    def generic(
+        self, bounds: Shape, yields: Sequence[Yield], reductions: Sequence[int] = ()
+    ) -> tuple[Value, ...]:
+        cone = self.cone([each.scalar for each in yields])
+        read = sorted({each.attribute for each in cone.instructions if each.op in READS_INPUT})
+
+        def build(body: BodyBuilder, *_: Scalar) -> list[Scalar]:
+            def renumber(old: Instruction, args: list[Scalar]) -> Scalar | None:
+                if old.op not in READS_INPUT:
+                    return None
+                return body.emit(old.op, old.dtype, *args, attribute=read.index(old.attribute))
+
+            return body.inline(cone, renumber)
+
+        inputs = [self._operands[number] for number in read]
+        outputs = [(each.map, each.combiner) for each in yields]
+        results = self.builder.generic(self.resolved(bounds), inputs, outputs, build, reductions)
+        for value, (scalar, _, combiner) in zip(results, yields, strict=True):
+            if combiner is None and (scalar.constant is not None or not bounds):
+                self.splats[value] = scalar
+        return results
+
+    def generate(self, shape: Shape, element: Callable[[Shape], Scalar]) -> Value:
+        """The tensor that has `element(indices)` at those indices."""
+        identity = identity_map(len(shape))
+        with self.within(Scope(shape)) as scope:
+            scalar = scope.checked(element(identity))
+        (result,) = self.generic(shape, [Yield(scalar, identity)])
+        if scope.assertions:
+            self.asserting.append(result)
+        return result
+
+    def fill(self, shape: Shape, scalar: Scalar) -> Value:
+        return self.generate(shape, lambda _: scalar)
+
+    def zeros(self, shape: Shape, dtype: DType) -> Value:
+        return self.fill(shape, self.body.constant(0, dtype))
+
+    def view(self, value: Value, shape: Shape, indices: Shape) -> Value:
+        return self._rearranged(value, self.builder.view(value, shape, indices))
+
+    def reshape(self, value: Value, shape: Shape) -> Value:
+        if self.resolved(shape) == self.resolved(value.shape):
+            return value
+        return self._rearranged(value, self.builder.reshape(value, shape))
+
+    def unless_empty(self, condition: Index, bounds: Shape) -> Index:
+        """What is at least 0 if the condition is, or if one of the bounds is 0."""
+        if self.proves(condition):
+            return 0
+        empty = (-bound for bound in self.resolved(bounds) if not self.proves(bound - 1))
+        return reduce(ix.maximum, dict.fromkeys(empty), condition)
+
+    def cone(self, scalars: Sequence[Scalar]) -> Body:
+        """The body that yields these scalars, in a time that follows its own length."""
+        instructions = self.body.instructions
+        live, pending = set[int](), [each.position for each in scalars]
+        while pending:
+            if (position := pending.pop()) not in live:
+                live.add(position)
+                pending += instructions[position].args
+        new = {old: number for number, old in enumerate(sorted(live))}
+        kept = (instructions[old] for old in new)
+        return Body(
+            tuple(each._replace(args=tuple(new[arg] for arg in each.args)) for each in kept),
+            tuple(new[each.position] for each in scalars),
+        )
+
+    def _rearranged(self, source: Value, result: Value) -> Value:
+        if source in self.splats:
+            self.splats[result] = self.splats[source]
+        return result
+
+
+def arguments_of(scalar: Scalar) -> list[Scalar]:
+    return [Scalar(scalar.builder, position) for position in scalar.instruction.args]
