@@ -94,10 +94,12 @@ def _in_order(
     wanted: Sequence[int],
 ) -> dict[int, Value]:
     """With no reduction loops, this is a parallel op."""
-    reductions, numbers = outs[wanted[0]].reductions(bounds), list(wanted)
+    numbers = list(wanted)
     while more := _carried(values, [yields[n] for n in numbers]).difference(numbers):
         numbers += sorted(more)
-    if any(outs[number].reductions(bounds) != reductions for number in numbers):
+    # A result that reduces nothing, and reads one that does, keeps its running value: a scan.
+    reductions = max((outs[number].reductions(bounds) for number in numbers), key=len)
+    if any(outs[number].reductions(bounds) not in (reductions, ()) for number in numbers):
         raise RefusalError("results that depend on each other must reduce the same loops")
     body = values.body
     is_later = body.nonnegative(ix.total(map(loop, reductions)) - 1)
@@ -111,8 +113,8 @@ def _in_order(
             return so_far
         return select(is_later, so_far, _start(values, init, indices))
 
-    def unless_empty(init: Value, result: Value) -> Value:
-        steps = [bounds[number] for number in reductions]
+    def unless_empty(out: Destination, result: Value) -> Value:
+        init, steps = out.init, [bounds[number] for number in out.reductions(bounds)]
         if all(values.proves(size - 1) for size in steps) or _is_all(values, init, 0):
             return result
         ran = body.nonnegative(ix.product(steps) - 1)
@@ -125,4 +127,4 @@ def _in_order(
     combiner = IN_ORDER if reductions else None
     made = [Yield(s, outs[n].map, combiner) for n, s in zip(numbers, scalars, strict=True)]
     results = zip(wanted, values.generic(bounds, made, reductions), strict=False)
-    return {number: unless_empty(outs[number].init, value) for number, value in results}
+    return {number: unless_empty(outs[number], value) for number, value in results}
