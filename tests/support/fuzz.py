@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fusetune.compiler.backend.host import host_target
-from fusetune.compiler.errors import ArgumentError
+from fusetune.compiler.errors import ArgumentError, TraceError
 from fusetune.compiler.ir.sizes import bind_sizes
 from fusetune.compiler.ir.structured import Program
 from fusetune.compiler.oracle.reference import Reference
@@ -35,8 +35,8 @@ class Case:
 
     @staticmethod
     def drawn(draw):
-        written = random_program(draw)
-        program, threads = quietly(written.traced), draw.between(1, 3)
+        written, program = _traceable(draw)
+        threads = draw.between(1, 3)
         schedule = random_schedule(draw, program, host_target(threads))
         return Case(written, program, schedule, threads, draw.one_of([None, *SIDES]))
 
@@ -44,20 +44,33 @@ class Case:
         kernel = GuardedKernel(self.program, self.schedule, host_target(self.threads), self.apart)
         function = self.written.function
         for call in self.written.calls:
-            arrays = self.written.arguments(call)
+            arrays, changed = self.written.arguments(call), self.written.arguments(call)
             try:
                 bind_sizes(self.program, arrays)
-                expected = quietly(function, *arrays)
+                expected = quietly(function, *changed)
             except (ArgumentError, ValueError, IndexError):
                 if not call:
                     raise
                 continue  # at these sizes the function is an error, such as a max of nothing
-            assert_right(kernel, arrays, expected)
+            for number, (before, after) in enumerate(zip(arrays, changed, strict=True)):
+                is_same = before.tobytes() == after.tobytes()
+                assert is_same or number in self.program.updated, f"the write to x{number} is lost"
+            assert_right(kernel, arrays, [*expected, *(changed[n] for n in self.program.updated)])
 
     def __str__(self):
         written = self.written
         details = written.parameters, written.calls, self.schedule
         return "\n".join([written.source, *map(str, details), f"{self.threads} threads"])
+
+
+def _traceable(draw):
+    while True:
+        written = random_program(draw, write_share=0.2)
+        try:
+            return written, quietly(written.traced)
+        except TraceError as error:
+            if "reshape" not in str(error):  # a write that a reshape may or may not see
+                raise
 
 
 def assert_right(kernel, arrays, expected):

@@ -3,7 +3,7 @@
 import math
 import re
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,7 +14,9 @@ from fusetune.compiler.ir.dtypes import DType
 _SIZES = (3, 2, 4, 5, 7, 8, 9, 12, 16, 17, 23, 32, 33, 1, 1)
 _LONG_SIZES = (70, 129, 256, 300, 1031, 2500, 9000)
 _MOST_ELEMENTS = 30_000
-_DTYPES = ("f4",) * 8 + ("f8", "f8", "i4", "i4", "i8", "?", "u1", "i2", "f2")
+_DTYPES = (
+    ("f4",) * 11 + ("f8", "f2", "i4") * 2 + ("f8", "?", "i1", "i2", "i8", "u1", "u2", "u4", "u8")
+)
 _LAYOUTS = {
     "rows": lambda array: array,
     "columns": lambda array: array.copy("F"),
@@ -26,12 +28,27 @@ _UNARY = (
     "np.tanh({0})", "np.exp(-abs({0} * 0.5))", "np.sqrt(abs({0}))", "np.maximum({0}, 0)",
     "{0} * np.full_like({0}, 2)", "{0}.astype('f4')", "{0}.astype('f8')", "{0}.astype('?')",
     "np.fmin(np.fmax({0}, 0), 99).astype('i4')", "np.triu({0})", "{0} + np.arange({0}.shape[-1])",
+    "{0}.astype('f2')", "np.clip({0}, 0, 1)", "np.sign({0})", "np.floor({0})", "np.isnan({0})",
+    "np.log1p(abs({0}))", "np.sin({0})", "{0} ** 2", "{0} % 3", "~{0}", "{0} >> 1", "{0}.copy()",
+    "np.nan_to_num({0})", "np.diff({0})", "np.flip({0})", "np.zeros_like({0})",
 )  # fmt: skip
 _BINARY = (
     "{0} + {1}", "{0} * {1}", "{0} - {1}", "{0} * {1} + {0}", "np.maximum({0}, {1})", "{0} < {1}",
     "np.where({0} > 0, {0}, {1})", "{0} / (1 + abs({1}))", "({0} + {1}) * ({0} - {1})",
+    "np.fmin({0}, {1})", "{0} // {1}", "{0} % {1}", "{0} ^ {1}", "{0} << {1}", "{0} == {1}",
+    "np.hypot({0}, {1})", "np.select([{0} > 1, {1} < 0], [{1}, {0}])",
 )  # fmt: skip
-_REDUCTIONS = ("sum", "sum", "sum", "max", "max", "min", "mean", "prod", "any", "all", "var")
+_WRITES = (
+    "{0}[...] = {1}", "{0} += {1}", "{0} *= {1}", "np.subtract({1}, {0}, out={0})",
+    "np.maximum({0}, {1}, out={0}, where={1} > 0)", "np.copyto({0}, {1}, where={0} < 1)",
+    "{0}[{0} > 0] = 1", "{0}[...] = 2", "{0} -= 1", "np.negative({1}, out={0})",
+)  # fmt: skip
+_WINDOWS = (
+    (":", ":"), (":", "::-1"), ("1:", ":-1"), (":-1", "1:"), ("1:-1", "2:"), ("::2", "::2"),
+    (":1", "-1:"), ("2:", ":1"),
+)  # fmt: skip
+_REDUCTIONS = ("sum", "max") * 3 + ("min", "mean", "prod", "any", "all", "var", "std")
+_MISTAKES = ValueError, TypeError, IndexError, OverflowError
 _SLICES = (":", "1:", ":-1", "::2", "::-1", "1::3", "2:-2", ":5", "-3:", "::-2", "0", "-1")
 
 
@@ -40,7 +57,7 @@ class Parameter:
     dtype: str
     shape: tuple[int, ...]
     layout: str
-    has_specials: bool  # a few NaNs and infinities
+    has_specials: bool  # a few NaNs, infinities, zeros and extremes
 
 
 @dataclass(frozen=True)
@@ -69,10 +86,13 @@ class RandomProgram:
         return trace(self.function, *examples)
 
 
-def random_program(draw):
+def random_program(draw, write_share=0.0):
     writer = _Writer(draw)
     for _ in range(draw.between(1, 8)):
-        writer.add_statement()
+        if write_share and draw.chance(write_share):
+            writer.add_write()
+        else:
+            writer.add_statement()
     names = list(writer.values)
     unused = [name for name in names if name not in writer.used and name not in writer.parameters]
     results = [*unused, *draw.several(lambda: draw.one_of(names), not unused, 1 + draw.chance(0.2))]
@@ -81,7 +101,11 @@ def random_program(draw):
     calls = [{size: size for size in writer.symbolic}]
     for sizes in [_SIZES, (0, 1, 1, 2, 6), (1, 0, 3, 19, 40)] if writer.symbolic else []:
         calls.append({size: draw.one_of(sizes) for size in writer.symbolic})
-    return RandomProgram(source, tuple(writer.parameters.values()), tuple(calls))
+    parameters = tuple(writer.parameters.values())
+    if writer.symbolic and writer.has_writes:
+        # A spec is row-major, and the layout decides whether a reshape sees a write.
+        parameters = tuple(replace(each, layout="rows") for each in parameters)
+    return RandomProgram(source, parameters, tuple(calls))
 
 
 def quietly(function, *args):
@@ -94,11 +118,19 @@ def _array(parameter, call, seed):
     shape = [call.get(size, size) for size in parameter.shape]
     if dtype.kind == "f":
         values = rng.uniform(-2, 2, shape)
-        for special in (np.inf, np.nan, -np.inf) if parameter.has_specials and values.size else ():
-            values.flat[rng.integers(values.size)] = special
     else:
         values = rng.integers(-9 * (dtype.kind == "i"), 2 if dtype.kind == "b" else 10, shape)
-    return _LAYOUTS[parameter.layout if shape else "rows"](np.asarray(values).astype(dtype))
+    values = np.asarray(values).astype(dtype)
+    for special in _specials(dtype) if parameter.has_specials and values.size else ():
+        values.flat[rng.integers(values.size)] = special
+    return _LAYOUTS[parameter.layout if shape else "rows"](values)
+
+
+def _specials(dtype):
+    if dtype.kind == "f":
+        info = np.finfo(dtype)
+        return [0.0, -0.0, info.smallest_subnormal, info.max, np.inf, np.nan, -np.inf]
+    return [] if dtype.kind == "b" else [np.iinfo(dtype).min, np.iinfo(dtype).max]
 
 
 class _Writer:
@@ -106,7 +138,7 @@ class _Writer:
 
     def __init__(self, draw):
         self.draw, self.lines, self.values, self.parameters = draw, [], {}, {}
-        self.used = set()
+        self.used, self.has_writes = set(), False
         shape = draw.several(self._size, 1, 4 if draw.chance(0.15) else 3)
         if draw.chance(0.3):
             axis = draw.below(len(shape))
@@ -123,19 +155,41 @@ class _Writer:
         kinds = [self._unary, self._binary, self._binary]
         if self.values[name].ndim:
             kinds += [self._slice, self._stencil, self._transpose, self._reshape, self._join]
-            kinds += [self._pad, self._product, self._scan, self._gather]
+            kinds += [self._pad, self._product, self._scan, self._gather, self._einsum]
             if self.values[name].dtype != "f2":  # NumPy adds these up less accurately
-                kinds += [self._reduce, self._reduce, self._centre]
+                kinds += [self._reduce, self._reduce, self._centre, self._summary]
         expression = draw.one_of(kinds)(name, self.values[name].shape)
         try:
             value = quietly(eval, expression, {"np": np, **self.values})
-        except (ValueError, TypeError, IndexError):
+        except _MISTAKES:
             return
         if value.size <= 4 * _MOST_ELEMENTS:
             self.latest = f"v{len(self.lines)}"
             self.values[self.latest] = value
             self.used.update(re.findall(r"v\d+", expression))
             self.lines.append(f"{self.latest} = {expression}")
+
+    def add_write(self):
+        draw = self.draw
+        name = draw.one_of(list(self.values)) if draw.chance(0.4) else self.latest
+        target = self.values[name]
+        if not target.ndim:
+            return
+        sources = [
+            n
+            for n, value in self.values.items()
+            if value.shape == target.shape and np.can_cast(value.dtype, target.dtype, "same_kind")
+        ]
+        before = ":, " * self._axis(target.shape)
+        pairs = zip([name, draw.one_of(sources)], draw.one_of(_WINDOWS), strict=True)
+        line = draw.one_of(_WRITES).format(*(f"{n}[{before}{window}]" for n, window in pairs))
+        try:
+            quietly(exec, line, {"np": np, **self.values})
+        except _MISTAKES:
+            return
+        self.lines.append(line)
+        self.latest = name if draw.chance(0.5) else self.latest
+        self.has_writes = True
 
     def _size(self):
         return 0 if self.draw.chance(0.02) else self.draw.one_of(_SIZES)
@@ -144,7 +198,7 @@ class _Writer:
         draw, name = self.draw, f"x{len(self.parameters)}"
         layout = draw.one_of(list(_LAYOUTS)) if draw.chance(0.25) else "rows"
         dtype = dtype or draw.one_of(_DTYPES)
-        self.parameters[name] = Parameter(dtype, tuple(shape), layout, draw.chance(0.08))
+        self.parameters[name] = Parameter(dtype, tuple(shape), layout, draw.chance(0.12))
         self.values[name] = _array(self.parameters[name], {}, 0)
         return name
 
@@ -176,6 +230,26 @@ class _Writer:
         axes = tuple(sorted(draw.shuffled(range(len(shape)))[: draw.one_of([1, 1, 1, 2, 2, 4])]))
         keepdims = keepdims or draw.chance(0.4)
         return f"{name}.{draw.one_of(_REDUCTIONS)}({axes}, keepdims={keepdims})"
+
+    def _summary(self, name, shape):
+        draw = self.draw
+        function = draw.one_of(["argmax", "argmin", "var", "linalg.norm", "ptp", "count_nonzero"])
+        axis = draw.one_of([*range(len(shape)), None])
+        return f"np.{function}({name}, axis={axis}, keepdims={draw.chance(0.4)})"
+
+    def _einsum(self, name, shape):
+        draw, letters = self.draw, "abcdefghijklm"[: len(shape)]
+        shared = [n for n in draw.shuffled(range(len(shape))) if shape[n] in self.sizes][:2]
+        if draw.chance(0.3):
+            other, others = name, letters
+        else:
+            extra = draw.several(lambda: draw.one_of(_SIZES[:6]), 0, 1)
+            other = self._parameter([*(shape[n] for n in shared), *extra])
+            others = "".join(letters[n] for n in shared) + "z" * len(extra)
+        kept = [each for each in draw.shuffled(sorted({*letters, *others})) if draw.chance(0.6)]
+        if np.result_type(self.values[name], self.values[other]) == "f2":
+            other += ".astype('f4')"  # NumPy adds float16 up less accurately
+        return f"np.einsum('{letters},{others}->{''.join(kept)}', {name}, {other})"
 
     def _centre(self, name, shape):
         return self.draw.one_of(_BINARY).format(name, self._reduce(name, shape, keepdims=True))
