@@ -22,6 +22,7 @@ _PROPOSALS, _ATTEMPTS = 4, 24
 _STARTING_EFFORT = 40
 _MODEL_DOUBT = 0.12  # how far, as a logarithm, a prediction is shaken before ranking
 _EXPLORATION = 0.12  # the share of trials in which the model has no say
+_SLOW_TO_COMPILE = 8000  # instructions at which a proposal must promise twice the speed
 _WEIGHTS = {"tile": 4.0, "unroll": 3.0, "rows": 3.0, "vector_loop": 1.0, "interchange": 1.0}
 _OTHER_WEIGHT = 0.6
 
@@ -81,7 +82,7 @@ class KernelSpace:
                 knobs = changed_knobs(base.plan, changes, self._options)
                 ((plan, seconds),) = self.estimator.kernels(self.parts, self.group, [knobs])
                 if FrozenMap(plan.knobs) not in self._times:
-                    found[FrozenMap(plan.knobs)] = seconds
+                    found[FrozenMap(plan.knobs)] = seconds * (1 + plan.code_size / _SLOW_TO_COMPILE)
             if len(found) == _PROPOSALS:
                 break
         scored = [(seconds, knobs) for knobs, seconds in found.items()]

@@ -1,6 +1,5 @@
 """The tuning loop: propose, measure, store, learn; and at the end, a contest of the best."""
 
-import math
 import os
 import statistics
 import time
@@ -37,8 +36,8 @@ _FIRST_TIMEOUT, _LEAST_TIMEOUT, _PATIENCE = 600.0, 10.0, 10  # seconds; seconds;
 class Outcome:
     workload: Workload
     schedule: Schedule
-    unfused_seconds: float | None
-    default_seconds: float
+    unfused_seconds: float | None  # None where that schedule failed
+    default_seconds: float | None
     tuned_seconds: float
     trials: list[Measurement]
     earlier: int  # stored trials that the run went on from
@@ -106,6 +105,11 @@ def run_tuning(
         store.add(program, measurement)
         return measurement
 
+    def measure(schedule: Schedule, role: Role) -> Measurement:
+        (measurement,) = worker.measure([schedule], _TRIAL_SECONDS, timeout)
+        space.tell([measurement])
+        return record(measurement, role)
+
     with Worker(program, target, workload.examples) as worker:
         try:
             while len(measured) < trials:
@@ -116,10 +120,7 @@ def run_tuning(
                 schedule = space.ask(done) if space.has_seen(default) else default
                 if schedule is None:
                     break
-                measurement = record(
-                    worker.measure([schedule], _TRIAL_SECONDS, timeout)[0], "trial"
-                )
-                space.tell([measurement])
+                measurement = measure(schedule, "trial")
                 if not measured:
                     timeout = max(_PATIENCE * (time.monotonic() - start), _LEAST_TIMEOUT)
                 measured.append(measurement)
@@ -127,24 +128,26 @@ def run_tuning(
         except KeyboardInterrupt:
             interrupted = True
 
-        champions = [each.schedule for each in earlier if each.role == "winner"][-1:]
-        rivals = list(dict.fromkeys([default, *champions, *space.finalists(_FINALISTS)]))
-        contest = worker.measure(rivals, _CONTEST_SECONDS, timeout * len(rivals))
         unfused = pipeline.plan(program, UNFUSED, target).explicit(UNFUSED)
-        baseline = record(worker.measure([unfused], _TRIAL_SECONDS, timeout)[0], "unfused")
+        baseline = measure(unfused, "unfused")
+        champions = [each.schedule for each in earlier if each.role == "winner"][-1:]
+        broken = {each.schedule for each in earlier + measured if each.status != "ok"}
+        rivals = dict.fromkeys([default, *champions, *space.finalists(_FINALISTS)])
+        sound = [each for each in rivals if each not in broken] or [default]
+        contest = worker.measure(sound, _CONTEST_SECONDS, timeout * len(sound))
 
     winner = winner_of(contest)
     for each in sorted(contest, key=lambda each: each is winner):
-        record(
-            each, "winner" if each is winner else "default" if each is contest[0] else "finalist"
-        )
+        loser: Role = "default" if each.schedule == default else "finalist"
+        record(each, "winner" if each is winner else loser)
     if winner is None or winner.seconds is None:
         raise FusetuneError(f"no schedule of {program.name} works: {contest[0].message}")
+    drift = (winner.reference or 1) / (baseline.reference or 1)
     return Outcome(
         workload,
         winner.schedule,
-        baseline.seconds,
-        contest[0].seconds or math.nan,
+        baseline.seconds and baseline.seconds * drift,
+        contest[0].seconds if contest[0].schedule == default else None,
         winner.seconds,
         measured,
         sum(each.role == "trial" for each in earlier),

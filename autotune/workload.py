@@ -1,7 +1,7 @@
 """A program, with the arrays that it is checked and timed on."""
 
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,8 +13,8 @@ from fusetune.compiler.frontends.numpy import trace
 from fusetune.compiler.frontends.specs import ArraySpec, example_shapes
 from fusetune.compiler.ir.dtypes import Array
 from fusetune.compiler.ir.sizes import bind_sizes
-from fusetune.compiler.ir.structured import Program
-from fusetune.compiler.ir.trees import flatten, is_leaf, unflatten
+from fusetune.compiler.ir.structured import Argument, Program
+from fusetune.compiler.ir.trees import flat_tuple, flatten, is_leaf, unflatten
 from fusetune.compiler.measurement import Measurement
 from fusetune.compiler.oracle.samples import sample_arguments
 
@@ -22,11 +22,17 @@ Source = Callable[..., Any] | Program
 
 
 def program_of(source: Source, *example_args: Any) -> Program:
+    """The largest example call gives the typical sizes, as a schedule for it serves small ones."""
     if isinstance(source, Program):
-        return source
+        if not (given := _leaves(source, example_args)):
+            return source
+        largest = max(_calls(given), key=lambda arrays: sum(each.size for each in arrays))
+        sizes = bind_sizes(source, largest)
+        return replace(source, typical_sizes=tuple((n, sizes[n]) for n, _ in source.typical_sizes))
     if not callable(source):
         raise ArgumentError(f"expected a function or a Program, but got {type(source).__name__}")
-    return trace(source, *example_args)
+    program = trace(source, *example_args)
+    return program_of(program, *example_args) if program.typical_sizes else program
 
 
 @dataclass(frozen=True)
@@ -40,28 +46,20 @@ class Workload:
         """Random data stands in for each ArraySpec, and for a Program that has no arguments."""
         program = program_of(source, *example_args)
         function = None if isinstance(source, Program) else source
-        given, _ = flatten(example_args, lambda item: isinstance(item, ArraySpec) or is_leaf(item))
+        given = _leaves(program, example_args)
         if not given:
             return Workload(program, function, [sample_arguments(program)])
-        specs = [each for each in given if isinstance(each, ArraySpec)]
+        has_specs = any(isinstance(each, ArraySpec) for each in given)
         examples = []
-        for shapes in map(iter, example_shapes(specs)):
-            arrays = [
-                np.empty(next(shapes), each.dtype.numpy)
-                if isinstance(each, ArraySpec)
-                else np.asarray(each)
-                for each in given
-            ]
-            sizes = bind_sizes(program, arrays)
-            samples = sample_arguments(program, sizes) if specs else arrays
+        for arrays in _calls(given):
+            samples = (
+                sample_arguments(program, bind_sizes(program, arrays)) if has_specs else arrays
+            )
             choices = zip(given, samples, arrays, strict=True)
             examples.append(
                 [made if isinstance(a, ArraySpec) else real for a, made, real in choices]
             )
-        if not isinstance(source, Program):
-            return Workload(program, function, examples)
-        typical = tuple((k, bind_sizes(program, examples[0])[k]) for k, _ in program.typical_sizes)
-        return Workload(replace(program, typical_sizes=typical), None, examples)
+        return Workload(program, function, examples)
 
     def was_measured_in(self, measurement: Measurement) -> bool:
         """Whether a measurement of this program says something about these example sizes."""
@@ -83,3 +81,32 @@ class Workload:
                 return statistics.median(time_in_turn([lambda: function(*args)], 0.1)[0])
 
         return statistics.geometric_mean(map(seconds, self.examples))
+
+
+def _leaves(program: Program, example_args: Sequence[Any]) -> list[Any]:
+    """A Python number takes the dtype of the scalar argument that it is given for."""
+
+    def typed(given: Any, argument: Argument) -> Any:
+        dtype, shape = argument.value.dtype, argument.value.shape
+        if shape or type(given) not in ((bool, int, float) if dtype.is_float else (bool, int)):
+            return given
+        try:
+            return np.array(given, dtype.numpy)
+        except OverflowError:
+            raise ArgumentError(f"{given} does not fit the type {dtype}") from None
+
+    if program.interface.parameters == flat_tuple(len(example_args)):
+        example_args = list(map(typed, example_args, program.arguments))
+    return flatten(example_args, lambda item: isinstance(item, ArraySpec) or is_leaf(item))[0]
+
+
+def _calls(given: Sequence[Any]) -> list[list[Array]]:
+    """The arguments at each example size. An array that stands for a spec is not filled."""
+    specs = [each for each in given if isinstance(each, ArraySpec)]
+    return [
+        [
+            np.empty(next(shapes), a.dtype.numpy) if isinstance(a, ArraySpec) else np.asarray(a)
+            for a in given
+        ]
+        for shapes in map(iter, example_shapes(specs))
+    ]

@@ -42,7 +42,7 @@ def run(
     """
     import numpy as np
 
-    from fusetune.autotune.timing import time_calls
+    from fusetune.autotune.timing import time_in_turn
     from fusetune.cli.arguments import file_in, load_workload
     from fusetune.cli.arrays import check_destination, write_arrays
     from fusetune.cli.scheduling import pick_schedule
@@ -63,7 +63,7 @@ def run(
     results = dict(zip(_result_names(program), kernel.run(arrays), strict=True))
     if out:
         write_arrays(out, results)
-    seconds = statistics.median(time_calls(lambda: kernel.run(arrays), _TIMING_SECONDS))
+    seconds = statistics.median(time_in_turn([lambda: kernel.run(arrays)], _TIMING_SECONDS)[0])
 
     if as_json:
         shapes = {n: {"dtype": str(a.dtype), "shape": a.shape} for n, a in results.items()}

@@ -9,7 +9,7 @@ from __future__ import annotations
 import ast
 import operator
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache, reduce
+from functools import lru_cache, reduce
 from typing import Any, TypeAlias
 
 Monomial: TypeAlias = tuple[str, ...]
@@ -52,17 +52,13 @@ class Expr:
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Expr) and self.terms == other.terms
+        return self is other or (isinstance(other, Expr) and self.terms == other.terms)
 
     def __add__(self, other: Index) -> Index:
-        return self if other == 0 else from_terms(self.terms + terms(other))
+        return _add(self, other)
 
     def __mul__(self, other: Index) -> Index:
-        if other == 1:
-            return self
-        return from_terms(
-            (tuple(sorted(a + b)), c * d) for a, c in self.terms for b, d in terms(other)
-        )
+        return _multiply(self, other)
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -98,9 +94,13 @@ class Expr:
 Index: TypeAlias = int | Expr
 
 
-@cache
+# A search plans one program hundreds of times, mostly with the same few expressions.
+_REMEMBERED = 4096
+_shared = lru_cache(_REMEMBERED)(Expr)
+
+
 def variable(name: str) -> Expr:
-    return Expr((((name,), 1),))
+    return from_atom(name)
 
 
 def terms(index: Index) -> tuple[tuple[Monomial, int], ...]:
@@ -115,12 +115,12 @@ def from_terms(addends: Iterable[tuple[Monomial, int]]) -> Index:
         sums[monomial] = sums.get(monomial, 0) + factor
     kept = sorted(term for term in sums.items() if term[1])
     if kept and kept[-1][0]:
-        return Expr(tuple(kept))
+        return _shared(tuple(kept))
     return kept[0][1] if kept else 0
 
 
 def from_atom(atom: str) -> Expr:
-    return Expr((((atom,), 1),))
+    return _shared((((atom,), 1),))
 
 
 def as_atom(index: Index) -> str | None:
@@ -209,8 +209,15 @@ def map_atoms(index: Index, change: Callable[[str], Index]) -> Index:
 
 def substitute(index: Index, values: Mapping[str, Index]) -> Index:
     """Replace variables, all at once. With a number for each, this evaluates `index`."""
-    if isinstance(index, int) or not any(name in values for name in index.variables):
+    if isinstance(index, int):
         return index
+    known = tuple([(name, values[name]) for name in index.variables if name in values])
+    return _substitute(index, known) if known else index
+
+
+@lru_cache(_REMEMBERED)
+def _substitute(index: Expr, known: tuple[tuple[str, Index], ...]) -> Index:
+    values = dict(known)
 
     def replace(atom: str) -> Index:
         if isinstance(atom, Call):
@@ -229,6 +236,7 @@ def evaluate(index: Index, values: Mapping[str, int]) -> int:
     return result
 
 
+@lru_cache(_REMEMBERED)
 def coefficient(index: Index, name: str) -> Index | None:
     """How far `index` moves when the variable grows by one, or None if that varies."""
     slope = []
@@ -277,6 +285,16 @@ def parse(text: str) -> Index:
         raise SyntaxError(f"not an index expression: {text}")
 
     return read(ast.parse(text, mode="eval").body)
+
+
+@lru_cache(_REMEMBERED)
+def _add(left: Expr, right: Index) -> Index:
+    return from_terms(left.terms + terms(right))
+
+
+@lru_cache(_REMEMBERED)
+def _multiply(left: Expr, right: Index) -> Index:
+    return from_terms((tuple(sorted(a + b)), c * d) for a, c in left.terms for b, d in terms(right))
 
 
 def _divide(left: Index, right: Index) -> tuple[Index, Index]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -41,6 +41,7 @@ def row_major(shape: Shape) -> Shape:
     return tuple(ix.product(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
+@lru_cache(4096)
 def flat_index(indices: Shape, strides: Shape) -> Index:
     return ix.recombined(ix.total(i * n for i, n in zip(indices, strides, strict=True)))
 
@@ -119,11 +120,11 @@ class Generic:
     def id(self) -> int:
         return self.outputs[0].value.id
 
-    @property
+    @cached_property
     def reads(self) -> tuple[Value, ...]:
         return tuple(operand.value for operand in self.inputs)
 
-    @property
+    @cached_property
     def results(self) -> tuple[Value, ...]:
         return tuple(output.value for output in self.outputs)
 
@@ -132,7 +133,7 @@ class Generic:
         loops = range(len(self.bounds))
         return tuple("reduction" if number in self.reductions else "parallel" for number in loops)
 
-    @property
+    @cached_property
     def parallel_loops(self) -> tuple[int, ...]:
         return tuple(n for n in range(len(self.bounds)) if n not in self.reductions)
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.loops import Loop, Nest
@@ -16,6 +17,7 @@ from fusetune.compiler.ir.structured import (
     loop,
     row_major,
 )
+from fusetune.compiler.ir.work import body_work
 from fusetune.compiler.planning.nests import (
     Shapes,
     choose_nest,
@@ -43,7 +45,7 @@ class Stage:
     def op(self) -> Generic:
         return self.shapes.op
 
-    @property
+    @cached_property
     def knobs(self) -> Knobs:
         nest = self.nest
         return Knobs(
@@ -71,6 +73,17 @@ class KernelPlan:
     tile_tail: Tail
     single_iter: bool
     pad_inputs_only: bool
+
+    @property
+    def code_size(self) -> int:
+        """About how many instructions the unrolled bodies have, with a copy for each tile tail."""
+        copies = {"continuous": 4, "peel": 2, "overlap": 2}.get(self.tile_tail, 1)
+        return copies * sum(
+            (body_work(each.op.body) + len(each.op.reads + each.op.results))
+            * each.nest.unroll
+            * each.nest.rows
+            for each in self.stages
+        )
 
     @property
     def knobs(self) -> dict[str, Knobs]:
@@ -143,6 +156,7 @@ def tile_loop(number: int, root: Generic, size: int) -> Loop:
     return Loop(f"t{number}", 0, bound, size, (), size=None if divides else f"s{number}")
 
 
+@lru_cache(64)
 def tile_boxes(group: Group, tile_sizes: tuple[int, ...]) -> tuple[list[Box], dict[str, Span]]:
     """Each op's box in one tile, and the ranges of the variables that the boxes are made of."""
     ranges: dict[str, Span] = {}

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.dtypes import DType
@@ -33,9 +33,13 @@ def transposed_rows(stride: Index, rows: int, lanes: int, dtype: DType) -> int:
 
 
 def strides_of(address: Index, loops: int, program: Program) -> Strides:
+    return _strides(address, loops, program.typical_sizes)
+
+
+@lru_cache(4096)
+def _strides(address: Index, loops: int, sizes: tuple[tuple[str, int], ...]) -> Strides:
     slopes = (ix.coefficient(address, loop_name(number)) for number in range(loops))
-    sizes = dict(program.typical_sizes)
-    moves = (slope if slope is None else ix.substitute(slope, sizes) for slope in slopes)
+    moves = (slope if slope is None else ix.substitute(slope, dict(sizes)) for slope in slopes)
     return tuple(move if isinstance(move, int) else None for move in moves)
 
 

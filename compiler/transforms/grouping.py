@@ -25,7 +25,7 @@ _SEARCH_WINDOW = 8
 Follows = dict[str, frozenset[int]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Group:
     """The ops of one kernel in execution order. The last is the root, and writes to memory."""
 
