@@ -38,7 +38,7 @@ def producer_boxes(ops: Sequence[Generic], root_box: Box, ranges: Ranges) -> lis
                     region = operand_region(operand, boxes[later], ranges, filled[later])
                     for index, span in zip(written, region, strict=True):
                         needs.setdefault(index, []).append(span)
-                    filled[position] |= filled[later]
+                    filled[position] |= filled[later] and _surely_reads(operand, ranges)
         boxes[position] = tuple(
             Span(0, bound)
             if number in op.reductions or loop(number) not in needs
@@ -86,3 +86,13 @@ def _hull(spans: list[Span], bound: Index, ranges: Ranges) -> Span:
 
 def _reduces_something(op: Generic, box: Box, ranges: Ranges) -> bool:
     return all(is_nonnegative(box[number].size - 1, ranges) for number in op.reductions)
+
+
+def _surely_reads(operand: Operand, ranges: Ranges) -> bool:
+    """Whether a point of the op reads an element. A clamped map or a table may find none."""
+    shape = operand.value.shape
+    indices: Sequence[Index | None] = operand.map or [None] * len(shape)
+    return all(
+        (index is not None and not ix.calls(index)) or is_nonnegative(size - 1, ranges)
+        for index, size in zip(indices, shape, strict=True)
+    )

@@ -55,6 +55,15 @@ def test_the_border_of_a_pad_reads_nothing():
     check(lambda x: np.pad(x, (2, 3)), "f32[?=9]", sizes=[0])
 
 
+@pytest.mark.parametrize("mode", [np.pad, lambda x, n: np.concatenate([x, np.ones(n, "f4")])])
+def test_a_tile_that_reads_an_empty_piece_needs_nothing_of_its_producers(mode):
+    def function(x):
+        y = np.tanh(x)
+        return mode(y[1:] + y[:-1], 3)
+
+    check(function, "f32[?=17]", sizes=[0, 1], edges={"*": "tile"})
+
+
 def test_boundaries_in_no_known_order_make_few_pieces():
     def function(x):
         x = np.concatenate([x[-3:], x[::2], x])
