@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 PACKAGES := api autotune cli compiler cost_models db
 
-.PHONY: test demo lint bench setup constraints
+.PHONY: fuzz test demo lint bench setup constraints
 
 test: setup
 	"$(BIN)/pytest" -n 2
@@ -19,6 +19,11 @@ lint: setup
 
 bench: setup
 	"$(BIN)/python" benchmarks/race.py
+
+fuzz: setup
+	PYTHONPATH=tests "$(BIN)/python" -m support.fuzzer $(if $(CASES),--cases "$(CASES)") \
+	    $(if $(SECONDS),--seconds "$(SECONDS)") $(if $(SEED),--seed "$(SEED)") \
+	    $(if $(JOBS),--jobs "$(JOBS)") $(if $(REPLAY),--replay "$(REPLAY)")
 
 # A strict editable install is a tree of links in build/, so it is redone when files come or go.
 setup: .venv/bin/uv

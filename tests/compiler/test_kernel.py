@@ -217,7 +217,8 @@ def test_a_long_sum_stays_accurate(spec, knobs):
 def test_code_is_the_same_in_every_process():
     script = """if True:
         from fusetune.compiler import pipeline
-        from support.fuzz import Case, Draw
+        from support.draws import Draw
+        from support.fuzz import Case
         from support.stages import AVX2
         for seed in range(6):
             case = Case.drawn(Draw.from_seed(seed))

@@ -1,12 +1,5 @@
-"""Checks random programs under random schedules against NumPy.
+"""One random program under one random schedule, checked against NumPy."""
 
-`python -m support.fuzz FIRST STOP`, in the tests folder, runs those seeds and outlives crashes.
-"""
-
-import multiprocessing
-import signal
-import sys
-import traceback
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,12 +10,9 @@ from fusetune.compiler.ir.sizes import bind_sizes
 from fusetune.compiler.ir.structured import Program
 from fusetune.compiler.oracle.reference import Reference
 from fusetune.compiler.schedule import Schedule
-from support.draws import Draw
 from support.guards import SIDES, GuardedKernel
 from support.random_programs import RandomProgram, quietly, random_program
 from support.random_schedules import random_schedule
-
-_LONGEST_CASE = 30  # seconds
 
 
 @dataclass(frozen=True)
@@ -36,8 +26,10 @@ class Case:
     @staticmethod
     def drawn(draw):
         written, program = _traceable(draw)
+        draw.section("threads")
         threads = draw.between(1, 3)
         schedule = random_schedule(draw, program, host_target(threads))
+        draw.section("guards")
         return Case(written, program, schedule, threads, draw.one_of([None, *SIDES]))
 
     def check(self):
@@ -78,28 +70,3 @@ def assert_right(kernel, arrays, expected):
     for side in SIDES:
         fault = reference.mismatch(kernel.run(arrays, side))
         assert fault is None, f"{fault}, for shapes {[each.shape for each in arrays]}"
-
-
-def _run_seeds(current, stop):
-    while current.value < stop:
-        signal.alarm(_LONGEST_CASE)
-        try:
-            Case.drawn(Draw.from_seed(current.value)).check()
-        except Exception:
-            print(f"seed {current.value}: {traceback.format_exc(limit=-1)}", flush=True)
-        current.value += 1
-
-
-def main(first, stop):
-    current = multiprocessing.RawValue("q", first)
-    while current.value < stop:
-        worker = multiprocessing.Process(target=_run_seeds, args=(current, stop))
-        worker.start()
-        worker.join()
-        if worker.exitcode:
-            print(f"seed {current.value}: ended with status {worker.exitcode}\n", flush=True)
-            current.value += 1
-
-
-if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))

@@ -87,17 +87,23 @@ class RandomProgram:
 
 
 def random_program(draw, write_share=0.0):
+    draw.section("first argument")
     writer = _Writer(draw)
-    for _ in range(draw.between(1, 8)):
+    draw.section("length")
+    for number in range(draw.between(1, 8)):
+        if not draw.section(f"statement {number}"):
+            continue
         if write_share and draw.chance(write_share):
             writer.add_write()
         else:
             writer.add_statement()
+    draw.section("results")
     names = list(writer.values)
     unused = [name for name in names if name not in writer.used and name not in writer.parameters]
     results = [*unused, *draw.several(lambda: draw.one_of(names), not unused, 1 + draw.chance(0.2))]
     lines = [f"def function({', '.join(writer.parameters)}):", *writer.lines]
     source = "\n    ".join([*lines, f"return {', '.join(results)},"])
+    draw.section("calls")
     calls = [{size: size for size in writer.symbolic}]
     for sizes in [_SIZES, (0, 1, 1, 2, 6), (1, 0, 3, 19, 40)] if writer.symbolic else []:
         calls.append({size: draw.one_of(sizes) for size in writer.symbolic})

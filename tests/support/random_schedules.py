@@ -47,22 +47,28 @@ PROGRAM_KNOBS = {
 
 
 def random_schedule(draw, program, target):
+    draw.section("share of knobs")
     share = draw.one_of([0, 0.15, 0.3, 0.3, 0.6])
 
-    def knobs(table):
+    def chosen(section, share):
+        return draw.section(section) and draw.chance(share)
+
+    def knobs(table, owner=""):
         # Most knobs do little unless there are tiles.
         shares = {name: share * (2.5 if name == "tile_sizes" else 1) for name in table}
-        return {name: make(draw) for name, make in table.items() if draw.chance(shares[name])}
+        return {
+            name: make(draw) for name, make in table.items() if chosen(owner + name, shares[name])
+        }
 
-    edges = {"*": draw.one_of(("tile", *PLACEMENTS))} if draw.chance(0.5) else {}
+    edges = {"*": draw.one_of(("tile", *PLACEMENTS))} if chosen("edges", 0.5) else {}
     for op in program.ops:
         for key in [str(op.id), *(f"{value.id}->{op.id}" for value in op.reads)]:
-            if draw.chance(share / 3):
+            if chosen(f"edge {key}", share / 3):
                 edges[key] = draw.one_of(PLACEMENTS)
     common = {**knobs(KNOBS), **knobs(PROGRAM_KNOBS), "edges": edges}
     kernels = {}
-    for group in pipeline.partition(program, Schedule(**common), target).groups:
-        for key in [group.key, *(f"{group.key}/{number}" for number in range(len(group.ops)))]:
-            if draw.chance(0.2):
-                kernels[key] = Knobs(**knobs(KNOBS))
+    for place, group in enumerate(pipeline.partition(program, Schedule(**common), target).groups):
+        for part in ["", *(f"/{number}" for number in range(len(group.ops)))]:
+            if chosen(owner := f"kernel {place}{part} ", 0.2):
+                kernels[group.key + part] = Knobs(**knobs(KNOBS, owner))
     return Schedule(**common, kernels=kernels)
