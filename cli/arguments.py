@@ -40,10 +40,15 @@ def file_in(text: str) -> Path | None:
 def _load_call(name: str, texts: Sequence[str]) -> tuple[Source, *tuple[Any, ...]]:
     source, arguments = load_source(name), list[Any]()
     signature = _signature(source)
+    parameters = (
+        source.interface.argument_names
+        if isinstance(source, Program)
+        else tuple(signature.parameters if signature else ())
+    )
     for text in texts:
         if path := file_in(text):
             found = read_arrays(path)
-            names = list(signature.parameters)[len(arguments) :] if signature else []
+            names = parameters[len(arguments) :]
             arguments += _in_order(path, found, names) if isinstance(found, dict) else [found]
         else:
             number = _number(text)

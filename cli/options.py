@@ -27,11 +27,11 @@ CostModelChoice = Annotated[
     ),
 ]
 SourceName = Annotated[
-    str, Argument(metavar="SOURCE", help="FILE.py:FUNCTION or PACKAGE.MODULE:FUNCTION.")
+    str, Argument(metavar="SOURCE", help="FILE.py:FUNCTION, PACKAGE.MODULE:FUNCTION or FILE.mlir.")
 ]
 ProgramFilter = Annotated[
     str | None,
-    Argument(metavar="PROGRAM", help="A name, the start of a hash, or FILE.py:FUNCTION."),
+    Argument(metavar="PROGRAM", help="A name, the start of a hash, or a source."),
 ]
 # One option under two names, so that specs and files keep their order when they are mixed.
 Args = Annotated[

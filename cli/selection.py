@@ -13,12 +13,15 @@ def select_programs(
     store: Store, text: str | None, args: Sequence[str] | None
 ) -> list[StoredProgram]:
     """A source with arguments is one program. Anything else may be several, of different shapes."""
+    from fusetune.cli.sources import MLIR_SUFFIXES
+
     stored = store.programs()
     if text is None:
         if args:
             raise ArgumentError("--arg needs a source before it, such as kernels.py:softmax")
         return stored
-    wanted = _name_or_hash(text, args) if args or ":" in text else text
+    is_source = args or ":" in text or text.endswith(MLIR_SUFFIXES)
+    wanted = _name_or_hash(text, args) if is_source else text
     named = [each for each in stored if each.name == wanted]
     hashed = [e for e in stored if len(wanted) >= _SHORTEST_HASH and e.hash.startswith(wanted)]
     if not (named or hashed):

@@ -15,12 +15,13 @@ from fusetune.cli.output import listed
 from fusetune.cli.user_code import SourceError, running_user_code
 from fusetune.compiler.ir.structured import Program
 
+MLIR_SUFFIXES = (".mlir", ".mlirbc")
 _FORMS = "write FILE.py:FUNCTION, PACKAGE.MODULE:FUNCTION or FILE.mlir"
 
 
 def load_source(text: str) -> Source:
     place, colon, name = text.rpartition(":")
-    place, name = (place, name) if colon else (text, "")
+    place, name = (place, name) if colon and not text.endswith(MLIR_SUFFIXES) else (text, "")
     path = Path(os.path.expanduser(place))
     if path.suffix in _FILE_KINDS:
         if not path.is_file():
@@ -53,8 +54,7 @@ def _from_mlir_file(path: Path, name: str) -> Source:
 # What reads a file, by its suffix. It is given the name after the colon, which may be empty.
 _FILE_KINDS: dict[str, Callable[[Path, str], Source]] = {
     ".py": _from_python_file,
-    ".mlir": _from_mlir_file,
-    ".mlirbc": _from_mlir_file,
+    **dict.fromkeys(MLIR_SUFFIXES, _from_mlir_file),
 }
 
 

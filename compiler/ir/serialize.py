@@ -71,8 +71,9 @@ def program_from_json(text: str) -> Program:
 
 
 def program_hash(program: Program) -> str:
-    """Of what is computed: the interface and the typical sizes do not count."""
-    return _digest(_write_computation(program))
+    """Of what is computed: not the interface, the typical sizes or how a requirement is worded."""
+    conditions = list(dict.fromkeys(each.condition for each in program.requirements))
+    return _digest({**_write_computation(program), "requirements": conditions})
 
 
 def structure_key(ops: Sequence[Generic]) -> str:

@@ -8,13 +8,14 @@ from fusetune.compiler.frontends.mlir.function import Item, Memref, Reader, Rule
 from fusetune.compiler.frontends.mlir.reductions import Destination, build_results
 from fusetune.compiler.frontends.mlir.syntax import Op
 from fusetune.compiler.frontends.mlir.tensor import mixed, padded
-from fusetune.compiler.frontends.mlir.values import Scope
+from fusetune.compiler.frontends.mlir.values import Scope, Yield
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir import pieces
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.ranges import image
 from fusetune.compiler.ir.scalar import Scalar, apply
 from fusetune.compiler.ir.structured import Shape, Value, identity_map, loop
+from fusetune.compiler.ir.verifier import COMBINERS
 
 
 def _generic(reader: Reader, op: Op, *operands: Any) -> list[Item]:
@@ -112,21 +113,31 @@ def _index(reader: Reader, op: Op) -> Item:
     return reader.body.index(loop(op.attributes["dim"]))
 
 
-def softmax(reader: Reader, x: Value, axis: int) -> Value:
-    builder = reader.builder
-    greatest = builder.reduce("maximum", x, [axis], keepdims=True)
-    powers = builder.elementwise(x.shape, [x, greatest], lambda _, a, b: apply("exp", a - b))
-    total = builder.reduce("add", powers, [axis], keepdims=True)
-    return builder.elementwise(x.shape, [powers, total], lambda _, a, b: a / b)
-
-
 def _softmax(reader: Reader, op: Op, source: Value | Memref, out: Value | Memref) -> list[Item]:
     x = contents(source)
     if not x.dtype.is_float or x.dtype != contents(out).dtype:
         raise RefusalError("its input and its output must have the same float type")
     for size, other in zip(x.shape, out.shape, strict=True):
         reader.equate(size, other)
-    return _deliver([out], [softmax(reader, x, op.attributes["dimension"])])
+    builder, axes = reader.builder, [op.attributes["dimension"]]
+    greatest = builder.reduce("maximum", x, axes, keepdims=True)
+    powers = builder.elementwise(x.shape, [x, greatest], lambda _, a, b: apply("exp", a - b))
+    total = builder.reduce("add", powers, axes, keepdims=True)
+    return _deliver([out], [builder.elementwise(x.shape, [powers, total], lambda _, a, b: a / b)])
+
+
+def _scan(reader: Reader, op: Op, source: Value | Memref, *outs: Value | Memref) -> list[Item]:
+    """torch-mlir's cumulative sum or product. Its second result is the last running value."""
+    x, axes = contents(source), [op.attributes["dimension"]]
+    everywhere = identity_map(len(x.shape))
+    with reader.within(Scope(x.shape)):
+        pair = [reader.body.emit("carried", x.dtype, attribute=0), reader.element(x, everywhere)]
+        combiner, _, args, _ = reader.run(op, pair)[0].instruction
+    is_plain = combiner in COMBINERS and set(args) == {each.position for each in pair}
+    if not (is_plain and op.attributes["inclusive"]):
+        raise RefusalError("only an inclusive scan by one op, such as addf, is supported")
+    (running,) = reader.generic(x.shape, [Yield(pair[1], everywhere, combiner)], axes)
+    return _deliver(outs, [running, reader.builder.reduce(combiner, x, axes)])
 
 
 def _tiling(
@@ -180,4 +191,5 @@ RULES: dict[str, Rule] = {
     "linalg.softmax": _softmax,
     "linalg.pack": _pack,
     "linalg.unpack": _unpack,
+    "tm_tensor.scan": _scan,
 }

@@ -78,7 +78,7 @@ def _diagnosis(path: Path, source: str | bytes, error: Any) -> str:
         return f"{path}: {error.message}"
     first = error.error_diagnostics[0]
     place, cause = _place(path, first.location, isinstance(source, str)), first.message
-    if isinstance(source, str) and (line := getattr(first.location, "start_line", 0)):
+    if isinstance(source, str) and (line := _position(first.location)[1]):
         written = "".join(source.split("\n", line)[line - 1 : line])
         op = re.match(r'\s*(?:%[^=]*=\s*)?"?(\w+\.[\w.]+)', written)
         place += f": {op[1]}" if op and op[1] not in cause else ""
@@ -87,9 +87,16 @@ def _diagnosis(path: Path, source: str | bytes, error: Any) -> str:
 
 def _place(path: Path, location: Any, is_text: bool) -> str:
     """Bytecode has no lines, but may know those of the text that it was made from."""
-    if not (line := getattr(location, "start_line", 0)):
+    file, line = _position(location)
+    if not line:
         return str(path)
-    return f"{path}:{line}" if is_text else f"{path} (from {location.filename}:{line})"
+    return f"{path}:{line}" if is_text else f"{path} (from {file}:{line})"
+
+
+def _position(location: Any) -> tuple[str, int]:
+    """The first file and line that a location names. The line is 0 if there is none."""
+    found = re.search(r'"([^"]*)":(\d+):', str(location))
+    return (found[1], int(found[2])) if found else ("", 0)
 
 
 def _children(op: Any) -> Iterator[Any]:
@@ -116,8 +123,8 @@ class _Converter:
         }
 
     def op(self, op: Any, outer: Any = None) -> Op:
-        location = op.location if outer is None or hasattr(op.location, "start_line") else outer
-        is_generalised = op.name == "linalg.generic" and hasattr(op.location, "start_line")
+        location = op.location if outer is None or _position(op.location)[1] else outer
+        is_generalised = op.name == "linalg.generic" and _position(op.location)[1]
         written = self._written.get(str(location), op.name) if is_generalised else op.name
         return Op(
             op.name,

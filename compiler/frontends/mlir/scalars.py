@@ -39,6 +39,11 @@ def _converted(x: Scalar, dtype: DType) -> Scalar:
     )
 
 
+def _unchanged(x: Scalar) -> Scalar:
+    """For a cast, which is all in how the argument is read and the result converted."""
+    return x
+
+
 def _ceil_divide(a: Scalar, b: Scalar) -> Scalar:
     return apply("floor_divide", a, b) + apply("remainder", a, b).differs(0).cast(a.dtype)
 
@@ -93,7 +98,8 @@ _PLAIN: dict[str, Function] = {
         "maximum_signed_zero", apply("minimum_signed_zero", x, high), low
     ),
     "isnormal": lambda x: apply("isfinite", x) & (abs(x) >= np.finfo(x.dtype.numpy).tiny),
-    **dict.fromkeys(["extf", "truncf"], lambda x: x),
+    "extf": _unchanged,
+    "truncf": _unchanged,
 }
 _SIGNED: dict[str, Function] = {
     **_named("""
@@ -102,7 +108,7 @@ _SIGNED: dict[str, Function] = {
     """),
     "ceildivsi": _ceil_divide,
     "ipowi": _integer_power,
-    **dict.fromkeys(["extsi", "trunci", "sitofp", "index_cast"], lambda x: x),
+    **dict.fromkeys(["extsi", "trunci", "sitofp", "index_cast"], _unchanged),
 }
 _UNSIGNED: dict[str, Function] = {
     **_named("divui=floor_divide remui=remainder maxui=maximum minui=minimum shrui=right_shift"),
@@ -110,7 +116,7 @@ _UNSIGNED: dict[str, Function] = {
     "ctpop": _ones,
     "ctlz": _leading_zeros,
     "cttz": lambda x: _ones(~x & (x - 1)),
-    **dict.fromkeys(["extui", "uitofp", "index_castui"], lambda x: x),
+    **dict.fromkeys(["extui", "uitofp", "index_castui"], _unchanged),
 }
 # As these are no detour through bytes, a reduction with one of them has a combiner.
 _ON_BITS = _named("""

@@ -21,6 +21,7 @@ class _Exact(NamedTuple):
     top: Index
     bottom: int = 1
     margin: Index | None = None  # of a comparison: it holds just where this is at least 0
+    unit: Index | None = None  # of `size == 1`: that size
 
 
 def as_index(
@@ -69,24 +70,24 @@ class _Arithmetic(NamedTuple):
     def _on_fractions(self, op: str, dtype: DType, args: list[_Exact]) -> _Exact | None:
         """Sizes pass through floats in a range's length, and in scaling by a factor."""
         match op, args:
-            case "floor", [(a, b, _)]:
+            case "floor", [_Exact(a, b)]:
                 return _Exact(a // b)
-            case "ceil", [(a, b, _)]:
+            case "ceil", [_Exact(a, b)]:
                 return _Exact(ix.ceil_divide(a, b))
-            case "cast", [(a, b, _)] if dtype.is_integer:
+            case "cast", [_Exact(a, b)] if dtype.is_integer:
                 return _Exact(self._quotient(a, b))
         if any(each.bottom.bit_count() != 1 for each in args):  # it has been rounded
             return None
         match op, args:
             case "cast", [same] if dtype.is_float:
-                return same._replace(margin=None)
-            case "add", [(a, b, _), (c, d, _)]:
+                return _Exact(same.top, same.bottom)
+            case "add", [_Exact(a, b), _Exact(c, d)]:
                 return _Exact(a * d + c * b, b * d)
-            case "subtract", [(a, b, _), (c, d, _)]:
+            case "subtract", [_Exact(a, b), _Exact(c, d)]:
                 return _Exact(a * d - c * b, b * d)
-            case "multiply", [(a, b, _), (c, d, _)]:
+            case "multiply", [_Exact(a, b), _Exact(c, d)]:
                 return _Exact(a * c, b * d)
-            case "divide", [(a, b, _), (int(c), d, _)] if c > 0:
+            case "divide", [_Exact(a, b), _Exact(int(c), d)] if c > 0:
                 return _Exact(a * d, b * c)
         return None
 
@@ -99,7 +100,9 @@ class _Arithmetic(NamedTuple):
                 return self._comparison(a - b - (op == "greater"))
             case "equal" | "not_equal", [a, b]:
                 same = self._comparison(a - b).top * self._comparison(b - a).top
-                return _Exact(same if op == "equal" else 1 - same)
+                return (
+                    _Exact(same, unit=a if b == 1 else None) if op == "equal" else _Exact(1 - same)
+                )
             case "bitwise_and", [a, b] if is_condition:
                 return _Exact(a * b)
             case "bitwise_or", [a, b] if is_condition:
@@ -114,9 +117,9 @@ class _Arithmetic(NamedTuple):
                 return _Exact(-a)
             case "absolute", [a]:
                 return _Exact(self._select(self._comparison(a), a, -a))
-            case "maximum", [a, b]:
+            case "maximum" | "maximum_signed_zero", [a, b]:
                 return _Exact(self._select(self._comparison(a - b), a, b))
-            case "minimum", [a, b]:
+            case "minimum" | "minimum_signed_zero", [a, b]:
                 return _Exact(self._select(self._comparison(a - b), b, a))
             case "select", [_, a, b]:
                 return _Exact(self._select(args[0], a, b))
@@ -133,6 +136,13 @@ class _Arithmetic(NamedTuple):
         return _Exact(ix.minimum(ix.maximum(margin + 1, 0), 1), margin=margin)
 
     def _select(self, condition: _Exact, a: Index, b: Index) -> Index:
+        # A dynamic broadcast picks 0 if the size is 1. An index below that size is then 0 anyway.
+        if (
+            condition.unit is not None
+            and a == 0
+            and all(is_nonnegative(each, self.ranges) for each in (b, condition.unit - 1 - b))
+        ):
+            return b
         if condition.margin is not None:
             if a - b - condition.margin in (0, 1):
                 return ix.maximum(a, b)

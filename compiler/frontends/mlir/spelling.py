@@ -37,7 +37,7 @@ def without_locations(text: str) -> str:
 
 
 def modernised(text: str) -> str:
-    """Named ops that MLIR's releases write, as the newer MLIR in the bindings spells them."""
+    """What MLIR's releases and torch-mlir write, as the newer MLIR in the bindings wants it."""
 
     def product(match: re.Match[str]) -> str:
         loops, *operands = _PRODUCTS[match[1]]
@@ -47,6 +47,14 @@ def modernised(text: str) -> str:
     def elementwise(match: re.Match[str]) -> str:
         return f"linalg.elementwise <{match[1]}{'_signed' * (match[1] in ('max', 'min'))}>"
 
+    def crop(match: re.Match[str]) -> str:
+        """Negative padding must be a value, where it once could be a literal."""
+        prefix = f"%pad_{match.start()}_"
+        amounts = sorted(set(re.findall(r"(?<=[\[, ])-(\d+)", match[0])))
+        constants = "".join(f"{prefix}{n} = arith.constant -{n} : index " for n in amounts)
+        return constants + re.sub(r"(?<=[\[, ])-(?=\d)", prefix, match[0])
+
+    text = re.sub(r"%[\w.$-]+ = tensor\.pad [^\n{]*", crop, text)
     text = re.sub(r"kind *= *#linalg\.elementwise_kind(?=<)", "", text)
     text = re.sub(rf"\blinalg\.({_ELEMENTWISE})(?=\s+(ins\b|\{{))", elementwise, text)
     return re.sub(rf"\blinalg\.({'|'.join(_PRODUCTS)})(?=\s)", product, text)

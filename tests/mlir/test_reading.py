@@ -1,0 +1,125 @@
+"""Forms of a file, and what is said about those that cannot be read."""
+
+import io
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from iree.compiler import ir
+
+import fusetune
+
+ENCODER = Path(__file__).parents[2] / "examples" / "mlir" / "encoder_layer.mlir"
+NEGATE = """func.func @negate(%a: tensor<3xf32>) -> tensor<3xf32> {
+  %0 = arith.negf %a : tensor<3xf32>
+  return %0 : tensor<3xf32>
+}
+"""
+CALLER = """func.func private @elsewhere(tensor<3xf32>) -> tensor<3xf32>
+func.func @caller(%a: tensor<3xf32>) -> tensor<3xf32> {
+  %0 = call @negate(%a) : (tensor<3xf32>) -> tensor<3xf32>
+  return %0 : tensor<3xf32>
+}
+"""
+
+
+def bytecode(text):
+    with ir.Context():
+        ir.Module.parse(text).operation.write_bytecode(file := io.BytesIO())
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    "encode",
+    [
+        bytecode,
+        lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+        lambda text: text.encode("utf-16"),
+    ],
+    ids=["bytecode", "bom_and_crlf", "utf16"],
+)
+def test_every_encoding_gives_the_same_program(load, encode):
+    assert load(encode(ENCODER.read_text())).hash == fusetune.load_mlir(ENCODER).hash
+
+
+def test_the_hash_ignores_where_a_requirement_is_written(load):
+    text = """func.func @f(%a: tensor<?xf32>) -> tensor<2xf32> {
+      %0 = tensor.extract_slice %a[0] [2] [1] : tensor<?xf32> to tensor<2xf32>
+      return %0 : tensor<2xf32>
+    }"""
+    assert load(text).requirements != load("\n" + text).requirements
+    assert load(text).hash == load("\n" + text).hash
+
+
+def test_several_functions(load):
+    with pytest.raises(fusetune.FusetuneError, match=r"f\.mlir:NAME, with one of negate, caller$"):
+        load(NEGATE + CALLER)
+    with pytest.raises(
+        fusetune.FusetuneError, match="no function 'other'; it defines negate, caller"
+    ):
+        load(NEGATE + CALLER, "other")
+    assert load(NEGATE + CALLER, "negate").name == "negate"
+
+
+def test_private_functions_are_inlined(build):
+    kernel = build(NEGATE.replace("@", "private @") + CALLER)
+    assert kernel(np.float32([1, 2, 3])).tolist() == [-1, -2, -3]
+
+
+def with_op(op):
+    return NEGATE.replace("arith.negf %a : tensor<3xf32>", op)
+
+
+UNSUPPORTED = with_op(
+    '"other.op"(%a) : (tensor<3xf32>) -> tensor<3xf32> loc(fused["a(.py":9:1, #l])'
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", r"f\.mlir defines no function"),
+        (b"\x93NUMPY\1\0", "neither MLIR text nor"),
+        (bytecode(NEGATE)[:40], r"f\.mlir: "),
+        (with_op("arith.negf %a tensor<3xf32>"), r"f\.mlir:2: arith\.negf: expected ':'"),
+        (with_op("arith.addi %a, %a : tensor<3xf32>"), r"f\.mlir:2: .*arith\.addi"),
+        (with_op("torch.aten.neg %a"), r"f\.mlir:2: .*torch\.aten\.neg"),
+        ('#l = loc("b.py":7:1)\n' + UNSUPPORTED, r"f\.mlir:3: other\.op: this op is not supported"),
+        (NEGATE.replace("f32", "bf16"), r"f\.mlir:1: func\.func: the type bf16 is not supported"),
+        (NEGATE.replace("3x", "*x"), r"the type tensor<\*xf32> is not supported"),
+        (
+            NEGATE.replace("  return", "  cf.br ^next\n^next:\n  return"),
+            r"f\.mlir:3: cf\.br: .* several blocks",
+        ),
+        (
+            with_op("arith.constant dense_resource<__elided__> : tensor<3xf32>"),
+            r":2: arith\.constant: .* not hold its elements",
+        ),
+        (
+            CALLER.replace("@negate", "@elsewhere"),
+            r":3: func\.call: elsewhere is declared, but not defined",
+        ),
+        (CALLER.replace("@negate", "@caller"), "caller calls itself"),
+        ("func.func @f() { return }", "returns nothing"),
+        (
+            "func.func @f(%n: index) -> tensor<?xf32> {\n"
+            "%0 = tensor.empty(%n) : tensor<?xf32>\n"
+            "return %0 : tensor<?xf32> }",
+            r":2: tensor\.empty: a size must follow from",
+        ),
+    ],
+    ids=lambda each: "",
+)
+def test_errors_are_one_line_with_the_place(load, capfd, text, message):
+    with pytest.raises(fusetune.FusetuneError, match=message) as caught:
+        load(text)
+    assert "\n" not in str(caught.value)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_without_the_extra(load, monkeypatch):
+    monkeypatch.delitem(sys.modules, "fusetune.compiler.frontends.mlir.parsing", raising=False)
+    monkeypatch.setitem(sys.modules, "iree.compiler", None)
+    with pytest.raises(fusetune.FusetuneError, match=r"pip install 'fusetune\[mlir\]'"):
+        load(NEGATE)
