@@ -54,6 +54,12 @@ def is_nonnegative(index: Index, ranges: Ranges) -> bool:
 
 def simplify(index: Index, ranges: Ranges) -> Index:
     """Remove the calls whose outcome the ranges decide."""
+    return _simplified(index, tuple(ranges.items())) if ix.calls(index) else index
+
+
+@lru_cache(maxsize=8192)
+def _simplified(index: Index, spans: tuple[tuple[str, Span], ...]) -> Index:
+    ranges = dict(spans)
 
     def decide(atom: str) -> Index:
         if not isinstance(atom, Call):
@@ -67,7 +73,7 @@ def simplify(index: Index, ranges: Ranges) -> Index:
             return quotient if atom.function == "//" else left - quotient * right
         return ix.FUNCTIONS[atom.function](left, right)
 
-    return ix.map_atoms(index, decide) if ix.calls(index) else index
+    return ix.map_atoms(index, decide)
 
 
 def image(index: Index, spans: Mapping[str, Span]) -> Span | None:

@@ -46,6 +46,8 @@ def widest_type(op: Generic) -> DType:
 
 def is_contraction(op: Generic) -> bool:
     """Whether, as in a matrix product, two inputs of a reduction are each reused along a loop."""
+    if not op.reductions:
+        return False
     reduced = {loop_name(number) for number in op.reductions}
     kept = {loop_name(number) for number in op.parallel_loops if op.bounds[number] != 1}
     moving = [each.variables & kept for each in op.inputs if each.variables & reduced]

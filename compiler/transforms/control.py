@@ -94,7 +94,7 @@ def frugal(producer: Producer, operand: ConsumerOperand, recompute: int = 0) -> 
         and (operand.repeats < 4 or not producer.inputs)
     ):
         return True
-    spent = max(body_work(producer.body), 1) * max(operand.uses, round(operand.repeats))
+    spent = max(body_work(producer.body), 1) * max(operand.uses, round(operand.repeats, 0))
     if operand.placement == "inline" and spent <= recompute:
         return True
     if operand.shared:

@@ -71,8 +71,9 @@ def group_ops(
     in_memory = set(program.results)
 
     def note_reads(kernel: _Kernel, op: Generic, follows: Follows, in_root: bool) -> None:
+        contracts = is_contraction(op)
         for operand in op.inputs:
-            if is_contraction(op) and _is_large(program, operand.value):
+            if contracts and _is_large(program, operand.value):
                 followed = (follows.get(name, ()) for name in operand.variables)
                 kernel.large_inputs.append(frozenset().union(*followed) - {*kernel.root.reductions})
             reads.setdefault(operand.value, []).append(_Read(kernel, op, operand, follows, in_root))
