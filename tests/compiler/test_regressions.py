@@ -1,5 +1,6 @@
 """One small case for each kind of fault that random programs have found."""
 
+import functools
 import gc
 
 import numpy as np
@@ -62,6 +63,22 @@ def test_a_tile_that_reads_an_empty_piece_needs_nothing_of_its_producers(mode):
         return mode(y[1:] + y[:-1], 3)
 
     check(function, "f32[?=17]", sizes=[0, 1], edges={"*": "tile"})
+
+
+def test_a_read_stays_under_the_condition_that_simplified_its_address():
+    def function(x):
+        y = x.copy()
+        y[0, ::-2] = x[0, ::-2][::-1]
+        return y
+
+    check(function, "f32[2,?=70]", sizes=range(5), vector_width=8, tail="overlap")
+
+
+def test_a_kernel_that_is_full_takes_no_more_stages():
+    def function(x, w):
+        return functools.reduce(np.matmul, [w] * 60, x)
+
+    assert len(planned(traced(function, "f32[64,64]", "f32[64,64]")).kernels) > 1
 
 
 def test_boundaries_in_no_known_order_make_few_pieces():

@@ -252,7 +252,11 @@ class _Writer:
             extra = draw.several(lambda: draw.one_of(_SIZES[:6]), 0, 1)
             other = self._parameter([*(shape[n] for n in shared), *extra])
             others = "".join(letters[n] for n in shared) + "z" * len(extra)
-        kept = [each for each in draw.shuffled(sorted({*letters, *others})) if draw.chance(0.6)]
+        # NumPy may add up an operand before it multiplies, which matters next to an infinity.
+        has_specials = any(each.has_specials for each in self.parameters.values())
+        lone = {*letters} ^ {*others} if has_specials else ()
+        every = draw.shuffled(sorted({*letters, *others}))
+        kept = [each for each in every if draw.chance(0.6) or each in lone]
         if np.result_type(self.values[name], self.values[other]) == "f2":
             other += ".astype('f4')"  # NumPy adds float16 up less accurately
         return f"np.einsum('{letters},{others}->{''.join(kept)}', {name}, {other})"

@@ -62,11 +62,11 @@ class Code:
         lanes: int,
         args: Sequence[Vector] = (),
         attribute: Any = None,
-        index: Index = 0,
+        *indices: Index,
     ) -> Vector:
-        """A pure instruction. `index` is an expression that its attribute depends on."""
+        """A pure instruction. It stays inside the loops whose variables `indices` name."""
         depth = max([arg.depth for arg in args], default=0)
-        for name in ix.variables(index):
+        for name in (name for index in indices for name in ix.variables(index)):
             depth = max(depth, self._depths.get(name, 0))
         key = op, dtype, lanes, tuple(arg.name for arg in args), attribute
         known = self._known[depth].get(key)

@@ -69,8 +69,9 @@ def load(code: Code, buffer: Buffer, address: Index, point: Point, changes: bool
         args = [mask] if mask else []
         if changes:
             return code.emit_here("load", buffer.dtype, lanes, args, (buffer, at))
-        return code.emit("load", buffer.dtype, lanes, args, (buffer, at), at)
+        return code.emit("load", buffer.dtype, lanes, args, (buffer, at), at, anchor)
 
+    anchor = _anchor(address, point)
     slope, count = point.slope(address), point.lanes.width
     first, mask = _at(code, address, point.loops), active_mask(code, point.lanes)
     if slope in (0, 1):
@@ -169,7 +170,8 @@ def load_where(
     if lanes > 1 and (mask := active_mask(code, point.lanes)):
         valid = code.apply("bitwise_and", DType.BOOL, [valid, mask])
     offsets = offsets if in_a_row else code.widen(offsets, lanes)
-    return code.emit("gather", buffer.dtype, lanes, [offsets, code.widen(valid, lanes)], buffer)
+    args = [offsets, code.widen(valid, lanes)]
+    return code.emit("gather", buffer.dtype, lanes, args, buffer, _anchor(address, point))
 
 
 def check(code: Code, holds: Vector, message: str, point: Point) -> None:
@@ -177,6 +179,11 @@ def check(code: Code, holds: Vector, message: str, point: Point) -> None:
     if mask := active_mask(code, point.lanes):
         fails = code.apply("bitwise_and", DType.BOOL, [fails, mask])
     code.append(Fail(fails.name, message))
+
+
+def _anchor(address: Index, point: Point) -> Index:
+    """Keeps a read in its loops. Their ranges may simplify it to what is right only in there."""
+    return ix.substitute(address, point.loops)
 
 
 def _at(code: Code, index: Index, loops: dict[str, Index]) -> Index:
