@@ -123,3 +123,17 @@ def test_without_the_extra(load, monkeypatch):
     monkeypatch.setitem(sys.modules, "iree.compiler", None)
     with pytest.raises(fusetune.FusetuneError, match=r"pip install 'fusetune\[mlir\]'"):
         load(NEGATE)
+
+
+@pytest.mark.parametrize(
+    "name", ["embedding.mlirbc", "embedding_bufferized.mlir", "embedding_unused.mlir"]
+)
+def test_what_mlir_22_writes(name):
+    """mlir-opt made these from the example; in the last, only an op's assertions are used."""
+    kernel = fusetune.compile(fusetune.load_mlir(Path(__file__).parent / "mlir22" / name))
+    stored = np.load(ENCODER.with_name("embedding.npz"))
+    indices, table = stored["arg0"], stored["arg1"]
+    want = table if "unused" in name else stored["result0"]
+    np.testing.assert_allclose(kernel(indices, table), want, atol=1e-6)
+    with pytest.raises(fusetune.FusetuneError, match=r"index must be|out of"):
+        kernel(indices + 50, table)

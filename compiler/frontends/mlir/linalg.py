@@ -11,6 +11,7 @@ from fusetune.compiler.frontends.mlir.tensor import mixed, padded
 from fusetune.compiler.frontends.mlir.values import Scope, Yield
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir import pieces
+from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.ranges import image
 from fusetune.compiler.ir.scalar import Scalar, apply
@@ -24,8 +25,6 @@ def _generic(reader: Reader, op: Op, *operands: Any) -> list[Item]:
     items = [each if isinstance(each, Scalar) else contents(each) for each in operands]
     shaped = [pair for pair in zip(items, maps, strict=True) if isinstance(pair[0], Value)]
     bounds = _bounds(reader, len(op.attributes["iterator_types"]), shaped)
-    if not operands[count:]:
-        raise RefusalError("it has no outs")
     targets = [
         _part_written(reader, contents(o), m)
         for o, m in zip(operands[count:], maps[count:], strict=True)
@@ -42,6 +41,9 @@ def _generic(reader: Reader, op: Op, *operands: Any) -> list[Item]:
             for number, each in enumerate(targets)
         ]
         yields = reader.run(op, arguments)
+    if not targets:  # only its assertions are left
+        passed = scope.checked(reader.body.constant(1, DType.BOOL))
+        reader.asserting += reader.generic(bounds, [Yield(passed, identity_map(len(bounds)))])
     results = build_results(reader, scope, targets, yields)
     for number, (old, indices) in enumerate(zip(operands[count:], maps[count:], strict=True)):
         if targets[number].init != (whole := contents(old)):

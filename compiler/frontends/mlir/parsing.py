@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from iree.compiler import ir, passmanager
 
+from fusetune.compiler.frontends.mlir.bytecode import MAGIC, with_spare_properties
 from fusetune.compiler.frontends.mlir.errors import MlirError
 from fusetune.compiler.frontends.mlir.spelling import modernised, without_locations
 from fusetune.compiler.frontends.mlir.syntax import DTYPES, AffineMap, Block, Name, Op, Type
@@ -18,7 +19,6 @@ from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.dtypes import Array
 from fusetune.compiler.ir.index import Index
 
-_BYTECODE = b"ML\xefR"
 _AFFINE: dict[type, Callable[[Index, Index], Index]] = {
     ir.AffineAddExpr: operator.add,
     ir.AffineMulExpr: operator.mul,
@@ -55,7 +55,7 @@ def _read(path: Path) -> str | bytes:
         data = path.read_bytes()
     except OSError as error:
         raise MlirError(f"cannot read {path}: {error.strerror or error}") from None
-    if data.startswith(_BYTECODE):
+    if data.startswith(MAGIC):
         return data
     is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = data.decode("utf-16" if is_wide else "utf-8-sig", "replace")
@@ -68,9 +68,8 @@ def _module(source: str | bytes) -> Any:
     try:
         return ir.Module.parse(source)
     except ir.MLIRError:
-        if isinstance(source, bytes):
-            raise
-        return ir.Module.parse(modernised(source))
+        newer = modernised(source) if isinstance(source, str) else with_spare_properties(source)
+        return ir.Module.parse(newer)
 
 
 def _diagnosis(path: Path, source: str | bytes, error: Any) -> str:

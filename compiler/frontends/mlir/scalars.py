@@ -106,9 +106,12 @@ _SIGNED: dict[str, Function] = {
         addi=add subi=subtract muli=multiply divsi=quotient remsi=fmod floordivsi=floor_divide
         maxsi=maximum minsi=minimum shli=left_shift shrsi=right_shift absi=absolute
     """),
+    "extsi": _unchanged,
+    "trunci": _unchanged,
+    "sitofp": _unchanged,
+    "index_cast": _unchanged,
     "ceildivsi": _ceil_divide,
     "ipowi": _integer_power,
-    **dict.fromkeys(["extsi", "trunci", "sitofp", "index_cast"], _unchanged),
 }
 _UNSIGNED: dict[str, Function] = {
     **_named("divui=floor_divide remui=remainder maxui=maximum minui=minimum shrui=right_shift"),

@@ -55,6 +55,7 @@ def modernised(text: str) -> str:
         return constants + re.sub(r"(?<=[\[, ])-(?=\d)", prefix, match[0])
 
     text = re.sub(r"%[\w.$-]+ = tensor\.pad [^\n{]*", crop, text)
-    text = re.sub(r"kind *= *#linalg\.elementwise_kind(?=<)", "", text)
+    text = re.sub(r"(?<!<)\{((alignment = \d+( : i64)?|nontemporal = \w+)(, )?)+\}", "", text)
+    text = re.sub(r"(?<=linalg\.elementwise )\s*kind *= *#linalg\.elementwise_kind(?=<)", "", text)
     text = re.sub(rf"\blinalg\.({_ELEMENTWISE})(?=\s+(ins\b|\{{))", elementwise, text)
     return re.sub(rf"\blinalg\.({'|'.join(_PRODUCTS)})(?=\s)", product, text)
