@@ -87,9 +87,12 @@ def _notes(kernel: TiledKernel, schedule: Schedule) -> Iterator[str]:
             if not allows(each, plan.tile_tail):
                 yield f"loop {each.variable} is peeled: its tiles add up, or are stored by number"
         elif (
-            isinstance(each, Compute) and each.resumes and each.nest and each.nest.tail == "overlap"
+            isinstance(each, Compute)
+            and (each.resumes or each.overwrites)
+            and each.nest
+            and each.nest.tail == "overlap"
         ):
-            yield f"%{each.op.id} masks its tail: an overlap would add to some results twice"
+            yield f"%{each.op.id} masks its tail: an overlap would update some results twice"
 
 
 def _agrees(wanted: Any, got: Any) -> bool:

@@ -32,6 +32,7 @@ from fusetune.compiler.transforms.contraction import contract_products, mark_pro
 from fusetune.compiler.transforms.control import Advisor, Control, Decision, accept_all, scheduled
 from fusetune.compiler.transforms.elementwise_fusion import fuse_elementwise
 from fusetune.compiler.transforms.grouping import Group, group_ops
+from fusetune.compiler.transforms.in_place import allow_overwriting
 from fusetune.compiler.transforms.padding import pad_and_pack
 from fusetune.compiler.transforms.piecewise import split_pieces
 from fusetune.compiler.transforms.reshape_folding import fold_reshapes
@@ -71,6 +72,7 @@ class TiledKernel:
 class Plan:
     partition: Partition
     kernels: tuple[TiledKernel, ...]
+    in_place: tuple[int, ...]  # the updated arguments that may share memory with their results
 
     def explicit(self, schedule: Schedule) -> Schedule:
         """`schedule`, which this plan was made from, with every knob of every kernel set."""
@@ -122,7 +124,12 @@ def tile_kernel(parts: Partition, group: Group, schedule: Schedule, target: Targ
 
 def plan(program: Program, schedule: Schedule, target: Target) -> Plan:
     parts = partition(program, schedule, target)
-    return Plan(parts, tuple(tile_kernel(parts, group, schedule, target) for group in parts.groups))
+    tiled = [tile_kernel(parts, group, schedule, target) for group in parts.groups]
+    blocks, in_place = allow_overwriting(
+        parts.program, parts.memory, [each.block for each in tiled]
+    )
+    kernels = (replace(each, block=block) for each, block in zip(tiled, blocks, strict=True))
+    return Plan(parts, tuple(kernels), in_place)
 
 
 def with_tails(kernel: TiledKernel) -> Block:

@@ -72,6 +72,7 @@ class Compute:
     # Whether reductions go on from what the outputs hold, and where long sums keep their error.
     resumes: bool = False
     errors: tuple[View | None, ...] = ()
+    overwrites: bool = False  # whether an output may be the very memory of an input
     stage: int | None = None  # which of the kernel's ops this is; None for copies and the like
 
     @property

@@ -118,5 +118,8 @@ def allows(loop: Loop, tail: Tail) -> bool:
 
     if any(each.op.reductions and is_numbered(each.outputs) for each in computes):
         return False
-    repeats_harm = any(each.resumes or is_numbered(each.inputs + each.outputs) for each in computes)
+    repeats_harm = any(
+        each.resumes or each.overwrites or is_numbered(each.inputs + each.outputs)
+        for each in computes
+    )
     return tail != "overlap" or not repeats_harm

@@ -132,7 +132,7 @@ class _Vectoriser:
     def _tail(self, number: int) -> Tail:
         tail = "mask" if self.nest.tail == "pad" else self.nest.tail
         adds_twice = self.compute.resumes and number not in self.op.reductions
-        tail = "mask" if tail == "overlap" and adds_twice else tail
+        tail = "mask" if tail == "overlap" and (adds_twice or self.compute.overwrites) else tail
         return "peel" if tail == "mask" and number != self.nest.vector_loop else tail
 
     def _legs(self, number: int) -> list[Leg]:
