@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fusetune.autotune.compiling import compile
+    from fusetune.autotune.jit import jit
+    from fusetune.autotune.jit.variants import PerformanceWarning
     from fusetune.autotune.tuner import tune
     from fusetune.compiler.errors import FusetuneError
     from fusetune.compiler.frontends.mlir import load_mlir
@@ -22,10 +24,12 @@ __all__ = [
     "FusetuneError",
     "Kernel",
     "Knobs",
+    "PerformanceWarning",
     "Program",
     "Schedule",
     "compile",
     "fuse",
+    "jit",
     "load_mlir",
     "operand_limit",
     "spec",
@@ -39,10 +43,12 @@ _HOMES = {
     "FusetuneError": "compiler.errors:FusetuneError",
     "Kernel": "compiler.kernel:Kernel",
     "Knobs": "compiler.schedule:Knobs",
+    "PerformanceWarning": "autotune.jit.variants:PerformanceWarning",
     "Program": "compiler.ir.structured:Program",
     "Schedule": "compiler.schedule:Schedule",
     "compile": "autotune.compiling:compile",
     "fuse": "compiler.pipeline:fuse",
+    "jit": "autotune.jit:jit",
     "load_mlir": "compiler.frontends.mlir:load_mlir",
     "operand_limit": "compiler.transforms.control:operand_limit",
     "spec": "compiler.frontends.specs:parse_spec",

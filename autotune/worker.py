@@ -95,7 +95,8 @@ class Worker:
         ]
         try:
             packed = [list(map(_packed, arrays)) for arrays in self._examples]
-            ours.send_bytes(pickle.dumps((self.program, self.target, packed, self._references), 5))
+            program = Program.from_json(self.program.to_json())  # less the user's classes
+            ours.send_bytes(pickle.dumps((program, self.target, packed, self._references), 5))
             if ours.poll(_START_SECONDS) and ours.recv():
                 return self._child
         except (EOFError, OSError):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fusetune.autotune.jit.function import undecorated
 from fusetune.autotune.timing import time_in_turn
 from fusetune.compiler.errors import ArgumentError
 from fusetune.compiler.frontends.numpy import trace
@@ -14,6 +15,7 @@ from fusetune.compiler.frontends.specs import ArraySpec, example_shapes
 from fusetune.compiler.ir.dtypes import Array
 from fusetune.compiler.ir.sizes import bind_sizes
 from fusetune.compiler.ir.structured import Argument, Program
+from fusetune.compiler.ir.tensors import from_dlpack
 from fusetune.compiler.ir.trees import flat_tuple, flatten, is_leaf, unflatten
 from fusetune.compiler.measurement import Measurement
 from fusetune.compiler.oracle.samples import sample_arguments
@@ -45,7 +47,7 @@ class Workload:
     def of(source: Source, *example_args: Any) -> "Workload":
         """Random data stands in for each ArraySpec, and for a Program that has no arguments."""
         program = program_of(source, *example_args)
-        function = None if isinstance(source, Program) else source
+        function = None if isinstance(source, Program) else undecorated(source)
         given = _leaves(program, example_args)
         if not given:
             return Workload(program, function, [sample_arguments(program)])
@@ -97,7 +99,8 @@ def _leaves(program: Program, example_args: Sequence[Any]) -> list[Any]:
 
     if program.interface.parameters == flat_tuple(len(example_args)):
         example_args = list(map(typed, example_args, program.arguments))
-    return flatten(example_args, lambda item: isinstance(item, ArraySpec) or is_leaf(item))[0]
+    leaves, _ = flatten(example_args, lambda item: isinstance(item, ArraySpec) or is_leaf(item))
+    return list(map(from_dlpack, leaves))
 
 
 def _calls(given: Sequence[Any]) -> list[list[Array]]:

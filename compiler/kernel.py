@@ -9,75 +9,72 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fusetune.compiler import pipeline
 from fusetune.compiler.backend.allocator import SMALLEST_POOLED, allocate
-from fusetune.compiler.backend.emit import ENTRY
-from fusetune.compiler.backend.jit import Library, to_object_code
+from fusetune.compiler.backend.cache import DiskCache
+from fusetune.compiler.backend.jit import Library, compiler_lock
 from fusetune.compiler.backend.threads import pool_address
+from fusetune.compiler.dispatch import (
+    LARGEST_INT,
+    MOST_KEYS,
+    Dispatcher,
+    Launcher,
+    adapted,
+    is_variable,
+)
 from fusetune.compiler.errors import ArgumentError, CheckError
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir import trees
 from fusetune.compiler.ir.dtypes import Array
 from fusetune.compiler.ir.sizes import bind_sizes
 from fusetune.compiler.ir.structured import Argument, Program, row_major
-from fusetune.compiler.ir.trees import flat_tuple, flatten, is_leaf, unflatten
-from fusetune.compiler.planning.buffers import constants
+from fusetune.compiler.ir.trees import Branch, Static, Tree
+from fusetune.compiler.machine_code import machine_code
+from fusetune.compiler.overlap import check_writes
 from fusetune.compiler.schedule import Schedule
 from fusetune.compiler.target import Target
 
 _HOLDING_GIL = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object)
 _RELEASING_GIL = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.py_object)
 _LONG_WORK = 20_000  # points. Below this, getting the GIL back could take longer than the work.
-_MOST_LAUNCHES = 256
+
+_Allocation = tuple[Callable[..., Array], tuple[Any, ...]]
 
 
 class _Launch(NamedTuple):
     """What a call needs to know, for arguments of certain types, shapes and strides."""
 
     entry: Callable[[tuple[Array, ...]], int]
-    allocations: tuple[tuple[Callable[..., Array], tuple[Any, ...]], ...]  # results, then scratch
+    results: tuple[_Allocation, ...]
+    scratch: _Allocation | None
     settings: Array
 
 
-class Kernel:
-    def __init__(self, program: Program, schedule: Schedule, target: Target) -> None:
-        self.program, self.schedule, self.target = program, schedule, target
-        planned = pipeline.plan(program, schedule, target)
-        lowered = pipeline.lower(planned)
-        self._library = Library(to_object_code(pipeline.emit(lowered), target), ENTRY)
-        self._frame, self._messages = lowered.frame, lowered.messages
-        self._pool = pool_address() if lowered.uses_threads else 0
-        self.keys = tuple(group.key for group in planned.partition.groups)
-        self._constants = [each.array.copy() for each in constants(planned.partition.program)]
-        self._takes_arrays = program.interface.parameters == flat_tuple(len(program.arguments))
+class Kernel(Dispatcher):
+    def __init__(
+        self, program: Program, schedule: Schedule, target: Target, cache: DiskCache | None = None
+    ) -> None:
+        super().__init__()
+        self.program, self.schedule, self.target, self._cache = program, schedule, target, cache
+        with compiler_lock:
+            self._code = code = machine_code(program, schedule, target, cache)
+            self._library = Library(code.object_code, code.entry)
+            self._pool = pool_address(cache) if code.uses_threads else 0
+        self.keys = tuple(code.keys)
         self._launches: dict[tuple[Any, ...], _Launch] = {}
-
-    def __call__(self, *args: Any) -> Any:
-        arrays: Sequence[Any] = args
-        if not self._takes_arrays or not all(type(each) is np.ndarray for each in args):
-            arrays = self._arrays_in(args)
-        for number in self.program.updated:
-            if number < len(arrays) and not arrays[number].flags.writeable:
-                name = self.program.interface.argument_names[number]
-                raise ArgumentError(f"{name} is read-only, but {self.program.name} writes to it")
-        results = self.run(arrays)
-        for number in reversed(self.program.updated):
-            np.copyto(arrays[number], results.pop())
-        return unflatten(self.program.interface.returns, [r if r.ndim else r[()] for r in results])
 
     def run(self, arrays: Sequence[Array], clock: Array | None = None) -> list[Array]:
         """One array for each of the program's results. No argument is changed."""
         key = tuple([(each.dtype, each.shape, each.strides) for each in arrays])
-        launch = self._launches.get(key) or self._prepare(key, arrays)
-        if launch is None:
-            copies = [np.asarray(each, each.dtype.newbyteorder("="), "C") for each in arrays]
-            return self._row_major.run(copies)
-        entry, allocations, settings = launch
+        if (launch := self._launches.get(key)) is None:
+            if misfits := self._misfits(arrays):
+                return self._run_on_copies(arrays, misfits, clock)
+            if len(self._launches) >= MOST_KEYS:
+                self._launches.clear()
+            launch = self._launches[key] = self._prepare(arrays)
         if clock is not None:
-            settings = np.array([*settings[:2], clock.ctypes.data, *settings[3:]])
-        *results, scratch = [make(*details) for make, details in allocations]
-        if failed := entry((*arrays, *results, *self._constants, settings, scratch)):
-            raise CheckError(self._messages[failed - 1])
-        return results
+            settings = np.array([*launch.settings[:2], clock.ctypes.data, *launch.settings[3:]])
+            launch = launch._replace(settings=settings)
+        return self._enter(launch, arrays)
 
     def kernel_seconds(self, arrays: Sequence[Array]) -> list[float]:
         """Run once, and give the time of each kernel; none if there is just one."""
@@ -85,68 +82,152 @@ class Kernel:
         self.run(arrays, clock)
         return list(np.diff(clock @ [10**9, 1]) / 1e9) if len(self.keys) > 1 else []
 
+    def launcher(self, examples: Sequence[Array]) -> Launcher:
+        """Does what the function does, given arrays of just these dtypes, shapes and strides."""
+        program, returns = self.program, self.program.interface.returns
+        launch = None if self._misfits(examples) else self._prepare(examples)
+        if launch and returns == 0 and len(program.results) == 1 and not program.updated:
+            return self._launcher_of_one_result(launch)
+        updated = list(enumerate(program.updated, len(program.results) - len(program.updated)))
+        scalars = [n for n, value in enumerate(program.results) if not value.shape]
+        scalars = [n for n in scalars if n not in dict(updated)]
+
+        def launcher(arrays: Sequence[Array]) -> Any:
+            if updated:
+                check_writes(program, arrays)
+            results = self._enter(launch, arrays) if launch else self.run(arrays)
+            for number in scalars:
+                results[number] = results[number][()]
+            for number, argument in updated:
+                arrays[argument][...] = results[number]
+                results[number] = arrays[argument]
+            return trees.unflatten(returns, results)
+
+        return launcher
+
     def __repr__(self) -> str:
         return f"<fusetune.Kernel {self.program.name} for {self.target}>"
 
-    def _arrays_in(self, args: tuple[Any, ...]) -> list[Array]:
-        leaves, tree = flatten(args, is_leaf)
-        if tree != self.program.interface.parameters:
-            names = self.program.interface.argument_names
-            wanted, given = (
-                unflatten(self.program.interface.parameters, names),
-                unflatten(tree, [...] * len(leaves)),
-            )
-            shown = (repr(each).replace("Ellipsis", "an array") for each in (wanted, given))
-            raise ArgumentError(
-                "{} was compiled for {}, but got {}".format(self.program.name, *shown)
-            )
-        for name, leaf in zip(self.program.interface.argument_names, leaves, strict=False):
-            if isinstance(leaf, np.ndarray) and type(leaf) not in (np.ndarray, np.memmap):
-                kind = type(leaf).__name__
-                raise ArgumentError(f"{name} is a {kind}, which has its own rules for arithmetic")
-        return [np.asarray(leaf) for leaf in leaves]
+    def _launcher_of_one_result(self, launch: _Launch) -> Launcher:
+        """The most common case, in which a list and a loop would take a third of the time."""
+        entry, ((make, details),), scratch, settings = launch
+        fixed, is_array = (*self._code.constants, settings), bool(self.program.results[0].shape)
 
-    def _prepare(self, key: tuple[Any, ...], arrays: Sequence[Array]) -> _Launch | None:
-        """None if the arrays lie in memory in another way than the code expects."""
-        if not all(each.dtype.isnative for each in arrays):
-            return None
-        program = self.program
+        def launcher(arrays: Sequence[Array]) -> Any:
+            result = make(*details)
+            block = scratch[0](*scratch[1]) if scratch else settings
+            if failed := entry((*arrays, result, *fixed, block)):
+                raise CheckError(self._code.messages[failed - 1])
+            return result if is_array else result[()]
+
+        return launcher
+
+    def _enter(self, launch: _Launch, arrays: Sequence[Array]) -> list[Array]:
+        entry, allocations, scratch, settings = launch
+        results = [make(*details) for make, details in allocations]
+        block = scratch[0](*scratch[1]) if scratch else settings  # any array, if none is needed
+        if failed := entry((*arrays, *results, *self._code.constants, settings, block)):
+            raise CheckError(self._code.messages[failed - 1])
+        return results
+
+    def _call_first(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], key: tuple[Any, ...], leaves: list[Any]
+    ) -> Any:
+        name, wanted = self.program.name, self.program.interface.parameters
+        if kwargs:
+            raise ArgumentError(f"a kernel takes no keywords: pass {', '.join(kwargs)} by position")
+        _, given = trees.flatten(args, is_variable)
+        passed: list[int] = []
+        pinned: list[int] = []
+
+        def fits(want: Tree, got: Tree) -> bool:
+            if isinstance(want, Branch) and isinstance(got, Branch):
+                same = want[::2] == got[::2] and want.cls in (None, got.cls)
+                same = same and len(want.children) == len(got.children)
+                return same and all(map(fits, want.children, got.children))
+            if isinstance(got, int) and isinstance(want, Static):
+                pinned.append(got)
+                return type(leaves[got]) in (int, float) and repr(leaves[got]) == repr(want.value)
+            if isinstance(got, int) and isinstance(want, int):
+                passed.append(got)
+                return True
+            return want == got
+
+        if all(type(each) is np.ndarray for each in args) and wanted == trees.flat_tuple(
+            len(self.program.arguments)
+        ):
+            passed += range(len(args))  # the check of sizes says how many are missing
+        elif not fits(wanted, given):
+            shown = [each if type(each) is int else "an array" for each in leaves]
+            raise ArgumentError(
+                f"{name} was compiled for {_shown(wanted, self.program.interface.argument_names)}, "
+                f"but got {_shown(given, shown)}"
+            )
+        launch = self.launcher([np.asarray(leaves[number]) for number in passed])
+        if any(type(leaves[n]) is int and abs(leaves[n]) > LARGEST_INT for n in passed):
+            raise ArgumentError(f"{name} takes Python ints only up to {LARGEST_INT:,} at run time")
+        return self._remember(key, adapted(launch, leaves, passed, pinned))(leaves)
+
+    def _misfits(self, arrays: Sequence[Array]) -> list[int]:
+        """The arguments that lie in memory in another way than the code expects."""
+        sizes = bind_sizes(self.program, arrays)
+
+        def fits(argument: Argument, array: Array) -> bool:
+            strides = argument.strides or row_major(argument.value.shape)
+            steps = zip(array.shape, array.strides, strides, strict=True)
+            return array.dtype.isnative and all(
+                n < 2 or not array.size or got == ix.evaluate(want, sizes) * array.itemsize
+                for n, got, want in steps
+            )
+
+        return [n for n, fit in enumerate(map(fits, self.program.arguments, arrays)) if not fit]
+
+    def _run_on_copies(
+        self, arrays: Sequence[Array], misfits: list[int], clock: Array | None
+    ) -> list[Array]:
+        kernel, copies = self, list(arrays)
+        if any(self.program.arguments[number].strides for number in misfits):
+            with compiler_lock:
+                kernel, misfits = self._row_major, list(range(len(arrays)))
+        for number in misfits:
+            copies[number] = np.asarray(arrays[number], arrays[number].dtype.newbyteorder("="), "C")
+        return kernel.run(copies, clock if kernel is self else None)
+
+    def _prepare(self, arrays: Sequence[Array]) -> _Launch:
+        program, code = self.program, self._code
         sizes = {**bind_sizes(program, arrays), "threads": self.target.threads}
-        for (value, strides), array in zip(program.arguments, arrays, strict=True):
-            wanted = (ix.evaluate(each, sizes) for each in strides or row_major(value.shape))
-            steps = zip(array.shape, array.strides, wanted, strict=True)
-            if array.size and any(n > 1 and got != want * array.itemsize for n, got, want in steps):
-                return None
         shapes = [tuple(ix.evaluate(n, sizes) for n in value.shape) for value in program.results]
-        allocations = [
-            *map(_allocation, shapes, (value.dtype.numpy for value in program.results)),
-            _allocation((ix.evaluate(self._frame.scratch_bytes, sizes),), np.dtype(np.uint8)),
-        ]
-        work = sum(ix.evaluate(ix.product(op.bounds), sizes) for op in program.ops)
+        results = map(_allocation, shapes, (value.dtype.numpy for value in program.results))
+        scratch_bytes = ix.evaluate(code.scratch_bytes, sizes)
+        scratch = _allocation((scratch_bytes,), np.dtype(np.uint8)) if scratch_bytes else None
+        ops = program.ops
+        work = sum(math.prod(ix.evaluate(n, sizes) for n in op.bounds) for op in ops)
         prototype = _RELEASING_GIL if work > _LONG_WORK else _HOLDING_GIL
-        symbols = (sizes[name] for name in self._frame.symbols)
+        symbols = (sizes[name] for name in code.symbols)
         settings = np.array([self.target.threads, self._pool, 0, *symbols], np.int64)
-        if len(self._launches) >= _MOST_LAUNCHES:
-            self._launches.clear()
-        launch = _Launch(prototype(self._library.address(ENTRY)), tuple(allocations), settings)
-        self._launches[key] = launch
-        return launch
+        return _Launch(prototype(self._library.address(code.entry)), (*results,), scratch, settings)
 
     @cached_property
     def _row_major(self) -> "Kernel":
-        if all(strides is None for _, strides in self.program.arguments):
-            return self
         arguments = tuple(Argument(value) for value, _ in self.program.arguments)
         symbols = {name for value, _ in arguments for n in value.shape for name in ix.variables(n)}
         sizes = tuple(each for each in self.program.typical_sizes if each[0] in symbols)
         program = replace(self.program, arguments=arguments, typical_sizes=sizes)
-        return Kernel(program, self.schedule, self.target)
+        return Kernel(program, self.schedule, self.target, self._cache)
 
 
-def _allocation(
-    shape: tuple[int, ...], dtype: np.dtype[Any]
-) -> tuple[Callable[..., Array], tuple[Any, ...]]:
+def _allocation(shape: tuple[int, ...], dtype: np.dtype[Any]) -> _Allocation:
     size = math.prod(shape) * dtype.itemsize
     return (
         (allocate, (shape, dtype, size)) if size >= SMALLEST_POOLED else (np.empty, (shape, dtype))
     )
+
+
+def _shown(tree: Tree, leaves: Sequence[Any]) -> str:
+    if not isinstance(tree, Branch):
+        return str(leaves[tree]) if isinstance(tree, int) else repr(tree.value)
+    items = [_shown(child, leaves) for child in tree.children]
+    if tree.keys:
+        items = [f"{key}={item}" for key, item in zip(tree.keys, items, strict=True)]
+    name = tree.cls.__name__ if tree.cls else tree.kind.removeprefix("tuple")
+    return f"{name}({', '.join(items)})"

@@ -9,6 +9,15 @@ def pytest_addoption(parser):
     parser.addoption("--update-golden", action="store_true", help="rewrite the golden files")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _away_from_the_users_files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("user")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FUSETUNE_CACHE", str(folder / "cache"))
+        patch.setenv("FUSETUNE_DB", str(folder / "tuning.db"))
+        yield
+
+
 @pytest.fixture
 def golden(request):
     """Compares a text with golden/<module>/<test>.txt, beside the test's file."""

@@ -10,9 +10,13 @@ from typing import Any
 
 from fusetune.compiler.target import Target
 
-_lock = threading.RLock()  # LLVM's context and target machines serve one thread at a time
+# LLVM's context and target machines serve one thread at a time. A fork waits for this lock, so
+# whoever holds it for a whole compile leaves no import or other lock half taken in the child.
+compiler_lock = threading.RLock()
 os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    before=compiler_lock.acquire,
+    after_in_parent=compiler_lock.release,
+    after_in_child=compiler_lock.release,
 )
 _library_numbers = itertools.count()
 
@@ -21,7 +25,7 @@ class Library:
     """Loaded code. Its memory is freed with this object."""
 
     def __init__(self, object_code: bytes, *symbols: str) -> None:
-        with _lock:
+        with compiler_lock:
             builder = _llvm().JITLibraryBuilder().add_object_img(object_code).add_current_process()
             for symbol in symbols:
                 builder.export_symbol(symbol)
@@ -33,12 +37,12 @@ class Library:
 
 def to_object_code(text: str, target: Target) -> bytes:
     """No IR passes run: the vectors and the hoisting are explicit, and each pass manager leaks."""
-    with _lock, _parse(text, target) as module:
+    with compiler_lock, _parse(text, target) as module:
         return bytes(_machine(target.triple, target.cpu, target.features).emit_object(module))
 
 
 def to_assembly(text: str, target: Target) -> str:
-    with _lock, _parse(text, target) as module:
+    with compiler_lock, _parse(text, target) as module:
         return str(_machine(target.triple, target.cpu, target.features).emit_assembly(module))
 
 

@@ -2,26 +2,25 @@
 
 import ctypes
 import os
-import threading
 from pathlib import Path
 from string import Template
 
+from fusetune.compiler.backend.cache import DiskCache
 from fusetune.compiler.backend.host import MOST_THREADS, host_target
-from fusetune.compiler.backend.jit import Library, to_object_code
+from fusetune.compiler.backend.jit import Library, compiler_lock, to_object_code
 from fusetune.compiler.target import Target
 
 _SPIN_NANOSECONDS = 300_000
 
 _pools: list[Library] = []
-_lock = threading.Lock()
 
 
-def pool_address() -> int:
+def pool_address(cache: DiskCache | None = None) -> int:
     """The address of the function that runs a parallel loop."""
     if not _pools:
-        with _lock:
+        with compiler_lock:
             if not _pools:
-                _pools.append(_load())
+                _pools.append(_load(cache))
     return _pools[0].address("run")
 
 
@@ -33,9 +32,13 @@ def pool_source(target: Target) -> str:
     )
 
 
-def _load() -> Library:
+def _load(cache: DiskCache | None) -> Library:
     target = host_target(1)
-    pool = Library(to_object_code(pool_source(target), target), "run", "reset")
+    if not (code := cache.get("pool", target.key) if cache else None):
+        code = to_object_code(pool_source(target), target)
+        if cache:
+            cache.put(code, "pool", target.key)
+    pool = Library(code, "run", "reset")
     # Workers run this code until the process ends, so not even shutdown may free it.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(pool))
     reset = ctypes.PYFUNCTYPE(None)(pool.address("reset"))

@@ -57,7 +57,7 @@ def _check_type(program: Program, name: str, value: Value, array: object) -> Non
     needs = f"but {program.name} needs"
     if not isinstance(array, np.ndarray | np.generic):
         raise ArgumentError(f"{name} is of type {type(array).__name__}, {needs} a NumPy array")
-    if array.dtype != value.dtype.numpy:
+    if array.dtype not in (value.dtype.numpy, value.dtype.numpy.newbyteorder()):
         raise ArgumentError(f"{name} has dtype {array.dtype}, {needs} {value.dtype.numpy}")
     if array.ndim != len(value.shape):
         raise ArgumentError(f"{name} has shape {array.shape}, {needs} rank {len(value.shape)}")

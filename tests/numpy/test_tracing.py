@@ -123,7 +123,7 @@ def test_objects_are_left_with_plain_arrays():
         return layer(x)
 
     layer = Layer(TABLE)
-    trace(function, layer, X)
+    trace(partial(function, layer), X)
     assert type(layer.table) is np.ndarray
 
 

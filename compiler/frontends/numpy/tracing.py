@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fusetune.compiler.frontends.numpy.memory import Storage, dtype_of, element_strides
-from fusetune.compiler.frontends.numpy.operands import array, check_class
+from fusetune.compiler.frontends.numpy.operands import array, check_class, weak_type
 from fusetune.compiler.frontends.numpy.recording import EscapeError, active, builder, record, refuse
 from fusetune.compiler.frontends.numpy.stand_ins import StandIns
 from fusetune.compiler.frontends.numpy.tracer import Kind, Traced, Tracer
@@ -17,16 +18,36 @@ from fusetune.compiler.frontends.specs import ArraySpec, Dynamic, example_shapes
 from fusetune.compiler.ir import trees
 from fusetune.compiler.ir.dtypes import Array
 from fusetune.compiler.ir.structured import Interface, Program, Shape, row_major
+from fusetune.compiler.ir.tensors import from_dlpack
 from fusetune.compiler.ir.trees import Branch, Static, Tree
+
+
+class Varying(NamedTuple):
+    """An example, of which each call decides the sizes along `axes`, and maybe the strides."""
+
+    array: Array
+    axes: Sequence[int]
+    has_strides: bool
 
 
 def trace(function: Callable[..., Any], *example_args: Any) -> Program:
     """The program that `function` runs for arguments like these. An ArraySpec may stand for one."""
+    examples, parameters = trees.flatten(example_args, _is_example)
+    return trace_call(function, parameters, list(map(from_dlpack, examples)))
+
+
+def trace_call(
+    function: Callable[..., Any],
+    parameters: Tree,
+    examples: Sequence[Any],
+    keywords: Sequence[str] = (),
+) -> Program:
+    """The same for arguments that are taken apart. The last of them are passed by `keywords`."""
     try:
-        return _trace(function, example_args, with_stand_ins=False)
+        return _trace(function, parameters, examples, keywords, with_stand_ins=False)
     except EscapeError:
         pass  # outside this block, a second failure is not chained to the first
-    return _trace(function, example_args, with_stand_ins=True)
+    return _trace(function, parameters, examples, keywords, with_stand_ins=True)
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any] | None:
@@ -35,12 +56,46 @@ def inlined(function: Callable[..., Any]) -> Callable[..., Any] | None:
     return recording.adapt(function) if recording else None
 
 
-def _trace(function: Callable[..., Any], example_args: Any, with_stand_ins: bool) -> Program:
+def strides_of(example: Array) -> Shape | None:
+    """None if the array is row-major, or if each call has to copy it."""
+    is_readable = example.flags.aligned and example.dtype.isnative
+    return element_strides(example) if is_readable and not example.flags.c_contiguous else None
+
+
+def named_nodes(
+    function: Callable[..., Any], parameters: Tree, keywords: Sequence[str]
+) -> list[tuple[str, Tree]]:
+    """Every part of the arguments, under a name such as `x`, `layers[3]` or `self.bias`."""
+    assert isinstance(parameters, Branch)
+    args, kwargs = _split(parameters.children, keywords)
+    try:
+        named = inspect.signature(function).bind_partial(*args).arguments
+    except (TypeError, ValueError):  # such as a ufunc, which has no signature
+        named = {f"arg{number}": child for number, child in enumerate(args)}
+    return [
+        node
+        for path, tree in (*named.items(), *kwargs.items())
+        for node in trees.walk(path, Branch("tuple", tree) if type(tree) is tuple else tree)
+    ]
+
+
+def _split(values: Sequence[Any], keywords: Sequence[str]) -> tuple[Sequence[Any], dict[str, Any]]:
+    count = len(values) - len(keywords)
+    return values[:count], dict(zip(keywords, values[count:], strict=True))
+
+
+def _trace(
+    function: Callable[..., Any],
+    parameters: Tree,
+    examples: Sequence[Any],
+    keywords: Sequence[str],
+    with_stand_ins: bool,
+) -> Program:
+    nodes = named_nodes(function, parameters, keywords)
     with record() as recording:
         stand_ins = StandIns()
         if with_stand_ins:
             recording.adapt = stand_ins.of
-        examples, parameters = trees.flatten(example_args, _is_example)
         specs = [each for each in examples if isinstance(each, ArraySpec)]
         shapes = iter(example_shapes(specs)[0])
         tracers = [
@@ -48,16 +103,21 @@ def _trace(function: Callable[..., Any], example_args: Any, with_stand_ins: bool
             for each in examples
         ]
         before = [each.value for each in tracers]
-        arguments = map(recording.adapt, trees.unflatten(parameters, tracers))
-        returned = recording.adapt(function)(*arguments)
+        arguments = trees.unflatten(parameters, tracers)
+        draws = _random_states(nodes)
+        args, kwargs = _split(list(map(recording.adapt, arguments)), keywords)
+        returned = recording.adapt(function)(*args, **kwargs)
         stand_ins.check_closures()
-        results, returns = trees.flatten(returned, _is_result)
-        _check_statics(returns)
+        _check_containers(nodes, named_nodes(function, _tree_of(arguments, tracers), keywords))
+        for path, state in _random_states(nodes).items():
+            if state != draws[path]:
+                refuse(f"a draw from {path}", "Draw outside the function, and pass the numbers in")
         updated = [n for n, each in enumerate(tracers) if each.value != before[n]]
-        values = [array(each).value for each in [*results, *(tracers[n] for n in updated)]]
+        results, returns = _results(returned, [tracers[n] for n in updated])
+        values = [array(each).value for each in results]
         name = getattr(function, "__name__", type(function).__name__)
-        interface = Interface(name, _argument_names(function, parameters), parameters, returns)
-        return builder().finish(values, interface, updated)
+        names = tuple(path for path, node in nodes if isinstance(node, int))
+        return builder().finish(values, Interface(name, names, parameters, returns), updated)
 
 
 def _is_example(item: Any) -> bool:
@@ -75,43 +135,70 @@ def _from_spec(spec: ArraySpec, typical: Sequence[int]) -> Tracer:
 
 
 def _from_example(example: Any) -> Tracer:
+    if isinstance(example, Varying):
+        return _from_varying(*example)
     check_class(example)
     plain = np.asarray(example)
-    value = builder().argument(dtype_of(plain.dtype), plain.shape, _strides(plain))
+    value = builder().argument(dtype_of(plain.dtype), plain.shape, strides_of(plain))
     if not isinstance(example, np.ndarray):
         kind = Kind.SCALAR if isinstance(example, np.generic) else Kind.PYTHON
         return Tracer(Storage(value, ()), kind=kind)
     return Tracer(Storage(value, element_strides(plain)), is_writeable=plain.flags.writeable)
 
 
-def _strides(example: Array) -> Shape | None:
-    """None if the array is row-major, or if each call has to copy it."""
-    is_readable = example.flags.aligned and example.dtype.isnative
-    return element_strides(example) if is_readable and not example.flags.c_contiguous else None
+def _from_varying(example: Array, axes: Sequence[int], has_strides: bool) -> Tracer:
+    symbol = builder().symbol
+    shape = tuple(symbol(n) if axis in axes else n for axis, n in enumerate(example.shape))
+    strides: Any = strides_of(example)
+    if has_strides:
+        strides = tuple(symbol(step) if abs(step) > 1 else step for step in strides)
+    value = builder().argument(dtype_of(example.dtype), shape, strides)
+    # Whether NumPy could reshape a strided array without a copy may differ from call to call.
+    layout = row_major(shape) if example.flags.c_contiguous else None
+    return Tracer(Storage(value, layout), is_writeable=example.flags.writeable)
 
 
-def _check_statics(tree: Tree) -> None:
-    if isinstance(tree, Branch):
-        for child in tree.children:
-            _check_statics(child)
-    elif isinstance(tree, Static) and not isinstance(tree.value, int | str | None):
-        refuse(f"a result of type {tree.kind}", "Return arrays, or tuples, lists or dicts of them")
+def _tree_of(arguments: Any, tracers: Sequence[Tracer]) -> Tree:
+    """The arguments' tree as it is now. A leaf that is not one of `tracers` has the position -1."""
+    positions = {id(each): number for number, each in enumerate(tracers)}
+    leaves, tree = trees.flatten(arguments, lambda item: isinstance(item, Traced))
+    return trees.with_leaves(tree, lambda number: positions.get(id(leaves[number]), -1))
 
 
-def _argument_names(function: Callable[..., Any], parameters: Tree) -> tuple[str, ...]:
-    """A name for each array, such as `x`, `layers[3]` or `weights['bias']`."""
-    assert isinstance(parameters, Branch)
-    try:
-        named = inspect.signature(function).bind(*parameters.children).arguments
-    except (TypeError, ValueError):  # such as a ufunc, which has no signature
-        named = {f"arg{number}": child for number, child in enumerate(parameters.children)}
+def _check_containers(before: list[tuple[str, Tree]], after: list[tuple[str, Tree]]) -> None:
+    """The function has worked on copies of them, so its caller would never see a change."""
+    if before != after:
+        old = dict(before)
+        refuse(
+            f"a change to {next(path for path, node in after if old.get(path) != node)}",
+            "Update an array in place, as in w[...] = new, or return the new value",
+        )
 
-    def names(path: str, tree: Any) -> list[str]:
-        if type(tree) is tuple:
-            tree = Branch("tuple", tree)
-        if not isinstance(tree, Branch):
-            return [path] * isinstance(tree, int)
-        children = zip(tree.keys or range(len(tree.children)), tree.children, strict=True)
-        return [name for key, child in children for name in names(f"{path}[{key!r}]", child)]
 
-    return tuple(name for path, tree in named.items() for name in names(path, tree))
+def _random_states(nodes: list[tuple[str, Tree]]) -> dict[str, str]:
+    """Of the random generators among the arguments."""
+    states = {}
+    for path, node in nodes:
+        if isinstance(node, Static) and type(node.value).__module__.startswith("numpy.random"):
+            source = getattr(node.value, "bit_generator", node.value)
+            states[path] = repr(source.__getstate__())
+    return states
+
+
+def _results(returned: Any, updated: Sequence[Tracer]) -> tuple[list[Any], Tree]:
+    """The program's results, and where they go. An updated argument is returned as itself."""
+    leaves, tree = trees.flatten(returned, _is_result)
+    for _, node in trees.walk("", tree):
+        if isinstance(node, Static) and not isinstance(node.value, int | str | None):
+            refuse(f"a result of type {node.kind}", "Return arrays, or containers of them")
+    same = {id(each): number for number, each in enumerate(updated)}
+    fresh = [each for each in leaves if id(each) not in same]
+    positions = itertools.count()
+
+    def place(number: int) -> Tree:
+        if id(leaves[number]) in same:
+            return len(fresh) + same[id(leaves[number])]
+        position = next(positions)
+        return Branch("number", (position,)) if weak_type(leaves[number]) else position
+
+    return [*fresh, *updated], trees.with_leaves(tree, place)

@@ -1,0 +1,5 @@
+"""The decorator."""
+
+from fusetune.autotune.jit.function import Jitted, jit
+
+__all__ = ["Jitted", "jit"]

@@ -1,0 +1,116 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import fusetune
+from fusetune.compiler.errors import ArgumentError
+
+
+def grid():
+    return np.arange(24, dtype="f4").reshape(4, 6)
+
+
+def placed(x, offset, step):
+    strides = (x.shape[1] * step, step)
+    copy = np.ndarray(x.shape, x.dtype, bytearray(x.size * step + offset), offset, strides)
+    copy[...] = x
+    return copy
+
+
+LAYOUTS = {
+    "columns": np.asfortranarray,
+    "reversed": np.flip,
+    "every third": lambda x: x[:, ::3],
+    "odd strides": lambda x: placed(x, 0, 5),
+    "unaligned": lambda x: placed(x, 1, 4),
+    "swapped": lambda x: x.astype(x.dtype.newbyteorder()),
+    "0-d": lambda x: x[1, 1, ...],
+    "empty": lambda x: x[:0],
+}
+
+
+class Tensor:
+    def __init__(self, array):
+        self._array = array
+
+    def __dlpack__(self, **options):
+        return self._array.__dlpack__(**options)
+
+
+def accumulate(x, y):
+    x += y
+    x *= y
+    return x
+
+
+@pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
+def test_any_layout_is_read_and_written(jit, layout):
+    f, y = jit(accumulate), np.asarray(layout(grid()) + 1).T.copy().T
+    for _ in range(2):
+        x = layout(grid())
+        assert f(x, y) is x
+        assert_array_equal(x, accumulate(layout(grid()), y))
+
+
+def test_a_read_only_array_is_read_but_not_written(jit):
+    f, x, fixed = jit(accumulate), grid(), np.broadcast_to(grid(), (4, 6))
+    assert_array_equal(f(x, fixed), 2 * grid() ** 2)
+    with pytest.raises(ArgumentError, match="x is read-only"):
+        f(fixed, x)
+
+
+def test_more_than_two_to_the_31_elements(jit):
+    x = np.broadcast_to(np.int8(1), (2**31 + 5,))
+    assert jit(lambda x: x.sum(dtype="u4"))(x) == x.size
+    untouched = np.zeros(2**31 + 5, "i1")
+    untouched[-2] = 7
+    assert jit(lambda x: x[-3:] + 1)(untouched).tolist() == [1, 8, 1]
+
+
+@pytest.mark.parametrize(
+    "views",
+    [
+        lambda a: (a, a),
+        lambda a: (a[1:], a[:-1]),
+        lambda a: (a, a[::-1]),
+        lambda a: (np.lib.stride_tricks.as_strided(a, (3, 6), (4, 4)), np.ones(6, "f4")),
+    ],
+)
+def test_overlapping_arguments_get_numpys_answer(jit, views):
+    f, got, wanted = jit(accumulate), grid(), grid()
+    f(*(np.zeros_like(each) for each in views(grid())))
+    with pytest.warns(fusetune.PerformanceWarning, match="writes to x, .* memory"):
+        f(*views(got))
+    accumulate(*views(wanted))
+    assert_array_equal(got, wanted)
+    with pytest.raises(ArgumentError, match="memory"):
+        fusetune.compile(accumulate, *views(got), schedule=fusetune.Schedule())(*views(got))
+
+
+@pytest.mark.filterwarnings("error")
+def test_views_that_only_interleave_are_compiled(jit):
+    got, wanted = grid(), grid()
+    jit(accumulate)(got[:, ::2], got[:, 1::2])
+    accumulate(wanted[:, ::2], wanted[:, 1::2])
+    assert_array_equal(got, wanted)
+
+
+def test_dlpack_needs_no_copy(jit):
+    x, y = grid(), grid().T.copy().T
+    jit(accumulate)(Tensor(x), Tensor(y))
+    assert_array_equal(x, 2 * grid() ** 2)
+    assert_array_equal(fusetune.compile(lambda x: -x, Tensor(y))(Tensor(y)), -y)
+
+
+@pytest.mark.parametrize(
+    ("extra", "cause"),
+    [
+        ({"requires_grad": True}, "detach"),
+        ({"__dlpack_device__": lambda: (2, 0), "device": "cuda:0"}, "is on cuda:0"),
+        ({"_array": np.zeros(2, ">f4")}, "cannot read a Tensor"),
+    ],
+)
+def test_tensors_that_cannot_be_read(jit, extra, cause):
+    vars(tensor := Tensor(grid())).update(extra)
+    with pytest.raises(ArgumentError, match=cause):
+        jit(np.negative)(tensor)

@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import fusetune
+from fusetune.autotune.jit import variants
+
+X = np.arange(240, dtype="f4").reshape(20, 12)
+
+
+def compiles(jit, function, calls):
+    f = jit(function)
+    for args in calls * 2:
+        got, wanted = f(*args), function(*args)
+        assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
+        assert_allclose(got, wanted, rtol=1e-6)
+    return len(f.kernels)
+
+
+def test_only_a_float_that_steers_is_fixed(jit):
+    calls = [(X, gain, p) for gain in (0.5, 1.5, 2.5) for p in (0.0, 0.25)]
+    assert compiles(jit, lambda x, gain, p: x * gain if p > 0 else x - gain, calls) == 2
+
+
+def test_fixed_values_are_told_apart(jit):
+    f = jit(lambda x, v: np.copysign(x, v) if v == v else x * 2)
+    found = [f(np.ones(()), v) for v in (0.0, -0.0, np.nan, float("nan"), 0.0)]
+    assert (found, len(f.kernels)) == ([1, -1, 2, 2, 1], 3)
+    assert compiles(jit, lambda x, v: x + v, [(X > 9, v) for v in (1, True, 1.0)]) == 3
+
+
+def test_a_step_counter_becomes_a_run_time_value(jit):
+    calls = [(X, step, 1) for step in [*range(1, 30), 2**40]]
+    assert compiles(jit, lambda x, t, axis: x.sum(axis) / (1 - 0.9**t), calls) == 4
+
+
+def test_an_int_that_decides_a_shape_or_may_overflow_stays_fixed(jit):
+    assert compiles(jit, lambda x, n: x[:n] + 1, [(X, n) for n in range(5)]) == 5
+    calls = [(X, seed) for seed in range(5)]
+    assert compiles(jit, lambda x, seed: x + seed * 6364136223846793005 % 1000, calls) == 5
+
+
+def test_a_changing_dimension_turns_dynamic(jit):
+    calls = [(X[:n], X[:n, :1].copy()) for n in [*range(2, 20), 1, 0]]
+    assert compiles(jit, lambda x, y: (x - y).sum(1) / max(x.shape[1], 1), calls) == 5
+
+
+def test_the_dynamic_program_is_that_of_a_spec(jit):
+    f = jit(lambda x: x - x.max(1, keepdims=True))
+    for n in (2, 3, 4):
+        f(X[:n])
+    assert f.kernels[-1].program.hash == fusetune.trace(f, fusetune.spec("f32[?,12]")).hash
+
+
+@pytest.mark.parametrize("layout", [np.asfortranarray, lambda x: x[::-1, ::2], np.transpose])
+def test_strided_arrays_turn_dynamic(jit, layout):
+    calls = [(layout(X[:n]),) for n in range(2, 12)]
+    assert compiles(jit, lambda x: x.reshape(-1) * x.sum(), calls) == 3
+
+
+def test_a_dimension_that_steers_stays_fixed(jit):
+    calls = [(X[:n],) for n in range(2, 7)]
+    assert compiles(jit, lambda x: x + 1 if len(x) > 4 else x - 1, calls) == 5
+
+
+def test_sizes_that_fail_a_check_get_their_own_program(jit):
+    f = jit(lambda x, y: x[1:] + y)
+    for n, m in [(4, 3), (5, 4), (6, 5), (2, 7)]:
+        assert_array_equal(f(X[:n], X[:m]), X[1:n] + X[:m])
+    with pytest.raises(ValueError, match="broadcast"):
+        f(X[:9], X[:3])
+
+
+def test_endless_compiling_warns_and_is_bounded(jit, monkeypatch):
+    monkeypatch.setattr(variants, "MOST_VARIANTS", 5)
+    f, x = jit(lambda x, repeats: x[: len(range(repeats))] + 1), np.zeros(20)
+    with pytest.warns(fusetune.PerformanceWarning, match="repeats keeps changing") as caught:
+        assert [len(f(x, n)) for n in range(18)] == list(range(18))
+    assert [each.filename for each in caught] == [__file__]
+    assert len(f.kernels) == 5
