@@ -7,6 +7,7 @@ from typing import Any
 from fusetune.autotune.workload import Source, program_of
 from fusetune.compiler import pipeline
 from fusetune.compiler.backend.host import host_target
+from fusetune.compiler.backend.jit import compiler_lock
 from fusetune.compiler.errors import ScheduleError
 from fusetune.compiler.ir.structured import Program
 from fusetune.compiler.kernel import Kernel
@@ -38,8 +39,10 @@ def compile(
 
     Without a `schedule`, the cost model chooses one. A `control` is asked about each legal fusion.
     """
-    program, target = program_of(source, *example_args), host_target(threads)
-    return Kernel(program, resolve_schedule(program, target, schedule, control, cost_model), target)
+    with compiler_lock:  # a fork must not copy a compile that is half done
+        program, target = program_of(source, *example_args), host_target(threads)
+        schedule = resolve_schedule(program, target, schedule, control, cost_model)
+        return Kernel(program, schedule, target)
 
 
 def resolve_schedule(

@@ -1,5 +1,6 @@
 """Finds out what machine this process runs on."""
 
+import itertools
 import math
 import os
 from dataclasses import replace
@@ -37,8 +38,10 @@ def cgroup_cores(root: Path = Path("/")) -> int:
     mount = root / "sys/fs/cgroup"
     for line in _read(root / "proc/self/cgroup").splitlines():
         _, controllers, group = line.split(":", 2)
-        for level in (Path(group), *Path(group).parents):
-            folder = mount / controllers / str(level).lstrip("/")
+        # Version 1 may list its controllers in another order than its folder's name has them.
+        names = {controllers, *controllers.split(",")}
+        for hierarchy, level in itertools.product(names, (Path(group), *Path(group).parents)):
+            folder = mount / hierarchy / str(level).lstrip("/")
             version_1 = [_read(folder / f"cpu.cfs_{name}_us") for name in ("quota", "period")]
             quota, period = _read(folder / "cpu.max").split() or version_1
             if quota.isdecimal():
