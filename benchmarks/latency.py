@@ -22,6 +22,10 @@ WARM_CALL = """
 import timeit, numpy as np, fusetune
 f, x = fusetune.jit(lambda x, y: x * y + 1), np.ones(8, "f4")
 g = fusetune.jit(lambda pair: pair[0] * pair[1] + 1)
+class Layer:
+    scale = fusetune.jit(lambda self, x: x * self.w * self.rate)
+layer = Layer()
+layer.w, layer.rate = x, 0.5
 {0}
 print(min(timeit.repeat("{0}", globals=globals(), number=5000, repeat=20)) / 5000)
 """
@@ -66,6 +70,7 @@ def main():
             ("f(x, 0.5)", ""),
             ("f(x, y=x)", ""),
             ("g((x, x))", ""),
+            ("layer.scale(x)", ""),
         ]:
             print(f"warm call {call:<14}{1e6 * seconds(WARM_CALL.format(call)):8.2f} µs{goal}")
         for name, then in [("import", ""), ("import and decorate", "fusetune.jit(abs)")]:

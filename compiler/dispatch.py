@@ -18,6 +18,7 @@ MISS = object()
 LARGEST_INT = 1 << 31  # that is passed at run time, so that sums and products fit in 64 bits
 MOST_KEYS = 1024
 _MOST_LAUNCHERS = 32  # under one key
+_SCALARS = float, np.number, np.bool_
 _ATOMS = frozenset({bool, str, type(None)})
 
 
@@ -41,12 +42,12 @@ class Dispatcher:
         for launcher in launchers:
             if (result := launcher(leaves)) is not MISS:
                 return result
-        return self._call_first(args, kwargs, tuple(key), leaves)
+        return self._new_launcher(args, kwargs, tuple(key), leaves)(leaves)
 
-    def _call_first(
+    def _new_launcher(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], key: tuple[Any, ...], leaves: list[Any]
-    ) -> Any:
-        """Make a launcher for this call, remember it and use it."""
+    ) -> Launcher:
+        """Make a launcher for this call, and remember it."""
         raise NotImplementedError
 
     def _call_without_key(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -118,10 +119,10 @@ def _scan(items: Iterable[Any], key: list[Any], leaves: list[Any]) -> None:
         elif cls is tuple or cls is list:
             key += cls, len(item)
             _scan(item, key, leaves)
-        elif issubclass(cls, (float, np.number, np.bool_)):
+        elif issubclass(cls, _SCALARS):
             key.append(cls)
             leaves.append(item)
-        elif cls is not dict and hasattr(cls, "__dlpack__"):
+        elif trees.offers_dlpack(cls):
             _scan([_plain(item)], key, leaves)
         elif parts := trees.opened(item):
             key += cls, len(parts[1]), parts[2]

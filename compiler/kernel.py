@@ -130,9 +130,9 @@ class Kernel(Dispatcher):
             raise CheckError(self._code.messages[failed - 1])
         return results
 
-    def _call_first(
+    def _new_launcher(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], key: tuple[Any, ...], leaves: list[Any]
-    ) -> Any:
+    ) -> Launcher:
         name, wanted = self.program.name, self.program.interface.parameters
         if kwargs:
             raise ArgumentError(f"a kernel takes no keywords: pass {', '.join(kwargs)} by position")
@@ -166,7 +166,7 @@ class Kernel(Dispatcher):
         launch = self.launcher([np.asarray(leaves[number]) for number in passed])
         if any(type(leaves[n]) is int and abs(leaves[n]) > LARGEST_INT for n in passed):
             raise ArgumentError(f"{name} takes Python ints only up to {LARGEST_INT:,} at run time")
-        return self._remember(key, adapted(launch, leaves, passed, pinned))(leaves)
+        return self._remember(key, adapted(launch, leaves, passed, pinned))
 
     def _misfits(self, arrays: Sequence[Array]) -> list[int]:
         """The arguments that lie in memory in another way than the code expects."""

@@ -26,8 +26,7 @@ def check_writes(program: Program, arrays: Sequence[Array]) -> None:
             raise OverlapError(
                 f"{program.name} writes to {names[number]}, whose elements share memory"
             )
-    owners = {id(each) for each in arrays if each.flags.owndata}
-    if len(owners) == len(arrays):
+    if len(arrays) == 1 or len({id(each) for each in arrays if each.flags.owndata}) == len(arrays):
         return
     reaching: list[tuple[int, int]] = []  # the ends and numbers of the arrays that are still open
     for (low, high), number in sorted((byte_bounds(a), n) for n, a in enumerate(arrays) if a.size):

@@ -110,7 +110,7 @@ class Call:
         nodes = named_nodes(self.function, self.parameters, self.keywords)
         return {path: describe(node) for path, node in nodes}
 
-    def _look(self, number: int, leaf: Any) -> Hashable:
+    def _look(self, number: int, leaf: Any) -> object:
         """Enters a leaf's slots, and gives the rest of what matters about it."""
         if type(leaf) in (int, float):
             self.slots[number, type(leaf).__name__] = repr(leaf)

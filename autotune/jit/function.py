@@ -84,11 +84,11 @@ class Jitted(Dispatcher):
     def __repr__(self) -> str:
         return f"<fusetune.jit of {self.__wrapped__!r}>"
 
-    def _call_first(
+    def _new_launcher(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], key: tuple[Any, ...], leaves: list[Any]
-    ) -> Any:
+    ) -> Launcher:
         if function := inlined(self.__wrapped__):
-            return function(*args, **kwargs)
+            return lambda _: function(*args, **kwargs)
         call = Call(self.__wrapped__, args, kwargs, leaves)
         with compiler_lock:
             _, traced, kernel = self._variants.find(call) or self._compile(call)
@@ -97,8 +97,7 @@ class Jitted(Dispatcher):
             launcher = adapted(kernel.launcher(call.arrays(traced.passed)), leaves, passed, pinned)
             if traced.program.updated:
                 launcher = _or_numpy(launcher, self.__wrapped__, call.as_written, call.keywords)
-            self._remember(key, launcher)
-        return launcher(leaves)
+            return self._remember(key, launcher)
 
     def _call_without_key(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if function := inlined(self.__wrapped__):
@@ -120,7 +119,7 @@ class _Method(partial[Any]):
     func: Jitted
 
     def tune(self, /, *args: Any, **kwargs: Any) -> Kernel:
-        return self.func.tune(*self.args, *args, **kwargs)
+        return Jitted.tune(self.func, *self.args, *args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
         if name not in ("__name__", "__qualname__", "kernels"):

@@ -32,6 +32,7 @@ class Options:
             raise ScheduleError(f"schedule must be a fusetune.Schedule, not {kind}")
         if not isinstance(self.db, str | os.PathLike | None):
             raise ArgumentError(f"db must be a path or a URL, not {type(self.db).__name__}")
+        host_target(self.threads)  # checks the count, and loads LLVM ahead of the first call
 
     def kernel(self, program: Program, schedule: Schedule | None = None) -> Kernel:
         target, cache = host_target(self.threads), open_cache(self.cache)

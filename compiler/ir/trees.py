@@ -13,7 +13,7 @@ from fusetune.compiler.errors import ArgumentError
 
 _LEAVES = (np.ndarray, float, np.number, np.bool_)
 # What instances of these packages' classes hold is their own business, as with a logger or a path.
-_OPAQUE = (sys.stdlib_module_names - {"argparse", "collections"}) | {"fusetune", "numpy", "scipy"}
+_OPAQUE = (sys.stdlib_module_names - {"argparse", "collections"}) | {"numpy", "scipy"}
 
 
 class Branch(NamedTuple):
@@ -35,7 +35,12 @@ Tree: TypeAlias = int | Branch | Static  # an int is a position in the flat list
 
 def is_leaf(item: Any) -> bool:
     """Whether an argument is a run-time value: an array, a NumPy scalar or a Python float."""
-    return isinstance(item, _LEAVES) or hasattr(type(item), "__dlpack__")
+    return isinstance(item, _LEAVES) or offers_dlpack(type(item))
+
+
+@lru_cache(maxsize=1024)  # a failing hasattr is slow
+def offers_dlpack(cls: type) -> bool:
+    return hasattr(cls, "__dlpack__")
 
 
 def opened(item: Any) -> tuple[str, Collection[Any], tuple[Any, ...], Any] | None:
@@ -132,9 +137,8 @@ def _is_record(cls: type) -> bool:
     is_opaque = cls.__module__.partition(".")[0] in _OPAQUE
     if is_opaque and not hasattr(cls, "__dataclass_fields__"):
         return False
-    if issubclass(cls, Enum) or cls.__module__.startswith("fusetune."):
-        return False
-    if hasattr(cls, "__array_ufunc__"):
+    is_ours = cls.__module__.startswith("fusetune.")
+    if is_ours or issubclass(cls, Enum) or hasattr(cls, "__array_ufunc__"):
         return False
     if hasattr(cls, "__del__"):
         raise ArgumentError(

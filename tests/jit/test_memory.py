@@ -87,6 +87,19 @@ def test_overlapping_arguments_get_numpys_answer(jit, views):
         fusetune.compile(accumulate, *views(got), schedule=fusetune.Schedule())(*views(got))
 
 
+def test_a_write_that_is_undone_shows_through_an_alias(jit):
+    def nudged(x, y):
+        saved = x.copy()
+        x += 1
+        result = y * 2
+        x[...] = saved
+        return result
+
+    with pytest.warns(fusetune.PerformanceWarning) as caught:
+        assert_array_equal(jit(nudged)(x := grid(), x), 2 * grid() + 2)
+    assert caught[0].filename == __file__
+
+
 @pytest.mark.filterwarnings("error")
 def test_views_that_only_interleave_are_compiled(jit):
     got, wanted = grid(), grid()

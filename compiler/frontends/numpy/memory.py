@@ -89,6 +89,7 @@ class Storage:
         self._is_captured = is_captured  # the array belongs to someone else, and outlives the trace
         self._twins = [self]
         self._is_stale = False
+        self.is_written = False
 
     @property
     def is_ours(self) -> bool:
@@ -114,7 +115,7 @@ class Storage:
         return self.contents
 
     def write(self, steps: Sequence[Step], value: Value) -> None:
-        wholes = [self._take_over()]
+        wholes, self.is_written = [self._take_over()], True
         for step in steps[:-1]:
             wholes.append(step.read(wholes[-1]))
         for step, whole in zip(steps[:0:-1], wholes[:0:-1], strict=True):

@@ -112,7 +112,8 @@ def _trace(
         for path, state in _random_states(nodes).items():
             if state != draws[path]:
                 refuse(f"a draw from {path}", "Draw outside the function, and pass the numbers in")
-        updated = [n for n, each in enumerate(tracers) if each.value != before[n]]
+        # A write counts even if it is undone, since another argument may share the memory.
+        updated = [n for n, t in enumerate(tracers) if t.value != before[n] or t.storage.is_written]
         results, returns = _results(returned, [tracers[n] for n in updated])
         values = [array(each).value for each in results]
         name = getattr(function, "__name__", type(function).__name__)
