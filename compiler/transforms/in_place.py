@@ -7,7 +7,7 @@ may hand over the same array for both, and so save a copy.
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from fusetune.compiler.ir.loops import Block, Compute, Loop, View, When, map_computes
+from fusetune.compiler.ir.loops import Block, Compute, Loop, View, When, map_computes, walk
 from fusetune.compiler.ir.structured import Program, Value
 from fusetune.compiler.transforms.piecewise import split_pieces
 from fusetune.compiler.transforms.regions import operand_region
@@ -61,8 +61,7 @@ def _safe_writer(
     if output.combiner:
         return None
     written = output_region(output, writer.box)
-    for piece in split_pieces(writer, {}):
-        assert isinstance(piece, Compute)
+    for piece in (each for each in walk(split_pieces(writer, {})) if isinstance(each, Compute)):
         for view, (_, indices) in zip(piece.inputs, piece.op.inputs, strict=True):
             if view.buffer == old.buffer and view.address(indices or ()) != new.address(output.map):
                 return None

@@ -81,6 +81,15 @@ def test_a_kernel_that_is_full_takes_no_more_stages():
     assert len(planned(traced(function, "f32[64,64]", "f32[64,64]")).kernels) > 1
 
 
+def test_an_empty_piece_that_is_inlined_reads_nothing():
+    def function(x):
+        y = x * 2
+        y[2:] -= 1
+        return y[-1]
+
+    check(function, "f32[?=9]", sizes=[1, 2], edges={"*": "inline"})
+
+
 def test_boundaries_in_no_known_order_make_few_pieces():
     def function(x):
         x = np.concatenate([x[-3:], x[::2], x])

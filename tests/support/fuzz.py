@@ -8,6 +8,7 @@ from fusetune.compiler.backend.host import host_target
 from fusetune.compiler.errors import ArgumentError, TraceError
 from fusetune.compiler.ir.sizes import bind_sizes
 from fusetune.compiler.ir.structured import Program
+from fusetune.compiler.ir.trees import unflatten
 from fusetune.compiler.oracle.reference import Reference
 from fusetune.compiler.schedule import Schedule
 from support.guards import SIDES, GuardedKernel
@@ -47,7 +48,16 @@ class Case:
             for number, (before, after) in enumerate(zip(arrays, changed, strict=True)):
                 is_same = before.tobytes() == after.tobytes()
                 assert is_same or number in self.program.updated, f"the write to x{number} is lost"
-            assert_right(kernel, arrays, [*expected, *(changed[n] for n in self.program.updated)])
+            assert_right(kernel, arrays, self._in_order(expected, changed))
+
+    def _in_order(self, returned, arguments):
+        """One array for each of the program's results, of which the updated arguments come last."""
+        program, count = self.program, len(self.program.results)
+        results = dict(
+            zip(unflatten(program.interface.returns, range(count)), returned, strict=True)
+        )
+        results |= enumerate((arguments[n] for n in program.updated), count - len(program.updated))
+        return [results[number] for number in range(count)]
 
     def __str__(self):
         written = self.written

@@ -149,14 +149,26 @@ def gather(
     valid, offsets = code.constant(True, DType.BOOL), code.index(0)
     for index, size, stride in zip(indices, shape, view.strides, strict=True):
         if isinstance(index, Vector):
-            sides = [code.apply("bitcast", DType.U64, [each]) for each in (index, code.index(size))]
-            inside = code.apply("less", DType.BOOL, sides)
-            valid = code.apply("bitwise_and", DType.BOOL, [valid, inside])
+            valid = code.apply("bitwise_and", DType.BOOL, [valid, _is_below(code, index, size)])
             moved = code.apply("multiply", DType.I64, [index, code.index(stride)])
             offsets = code.apply("add", DType.I64, [offsets, moved])
     check(code, valid, "an index is out of range", point)
     address = view.address(tuple(0 if isinstance(each, Vector) else each for each in indices))
     return load_where(code, view.buffer, address, point, valid, offsets)
+
+
+def is_inside(code: Code, indices: Shape, shape: Shape, point: Point) -> Vector:
+    valid = code.constant(True, DType.BOOL)
+    for index, size in zip(indices, shape, strict=True):
+        inside = _is_below(code, index_value(code, index, point), size)
+        valid = code.apply("bitwise_and", DType.BOOL, [valid, inside])
+    return valid
+
+
+def _is_below(code: Code, index: Vector, size: Index) -> Vector:
+    """A negative index counts as a huge one."""
+    sides = [code.apply("bitcast", DType.U64, [each]) for each in (index, code.index(size))]
+    return code.apply("less", DType.BOOL, sides)
 
 
 def load_where(

@@ -260,10 +260,10 @@ class _Vectoriser:
         code, (op, _, args, attribute) = self.code, instruction
         if op == "input":
             buffer, address = self.compute.inputs[attribute].buffer, self.addresses[attribute]
-            size = self.op.inputs[attribute].value.size
-            if self.has_pieces and not isinstance(size, int):
-                # A piece may be empty, and then even its clamped index points nowhere.
-                exists = code.apply("greater", DType.BOOL, [code.index(size), code.index(0)])
+            value, indices = self.op.inputs[attribute]
+            if self.has_pieces and not isinstance(value.size, int):
+                # A piece may be empty, and then even its clamped index may point anywhere.
+                exists = memory.is_inside(code, indices or (), value.shape, point)
                 return memory.load_where(code, buffer, address, point, exists, code.index(0))
             return memory.load(code, buffer, address, point)
         if op == "index":
