@@ -26,6 +26,9 @@ from fusetune.compiler.ir.structured import (
 from fusetune.compiler.ir.work import points
 from fusetune.compiler.transforms.control import Advisor, ConsumerOperand, Decision, Producer, ask
 
+# Each step of a repeated stencil multiplies the copies of the one before.
+_MOST_COPIES = 32
+
 
 def fuse_elementwise(program: Program, *controls: Advisor) -> tuple[Program, list[Decision]]:
     """Fuse to a fixed point under each control in turn. The decisions are about the ops left."""
@@ -91,6 +94,10 @@ class _Draft:
                 if value not in self.operands or not isinstance(producer, Generic | Constant):
                     continue
                 if isinstance(producer, Constant) and not producer.is_splat:
+                    continue
+                if (copies := len(self.operands[value])) > _MOST_COPIES and producer.reads:
+                    reason = f"the producer's body would be copied {copies} times"
+                    refusals[value] = Decision(producer.id, self.op.id, "inline", "refused", reason)
                     continue
                 moves = {each: self._moved(producer, each) for each in self.operands[value]}
                 decision = self._decide(control, producer, value, moves)
