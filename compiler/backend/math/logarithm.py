@@ -118,8 +118,9 @@ def _log_of_sum(a: Scalar, b: Scalar, log_base: Fraction) -> Scalar:
     if log_base != 1:
         high, low = pieces(log_base, a.dtype)
         gap, lost = gap * high, fma(lost, high, fma(gap, low, fma(gap, high, -(gap * high))))
-    ratio = select(a.equals(b), 1, precise_exp(gap, lost))  # equal infinities have no gap
-    return fma(log1p(ratio), float(1 / log_base), larger)
+    total = fma(log1p(precise_exp(gap, lost)), float(1 / log_base), larger)
+    # Equal infinities have no gap, and in base 2 twice a term is exactly one more.
+    return select(a.equals(b), a + float(LN2 / log_base), total)
 
 
 def _is_huge(x: Scalar) -> Scalar:
