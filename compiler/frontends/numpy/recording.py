@@ -11,8 +11,8 @@ from typing import Any, NoReturn
 from fusetune.compiler.errors import TraceError
 from fusetune.compiler.ir.builder import ProgramBuilder
 
-MOST_OPS = 20_000
-MOST_CALLS = 100_000  # views and repeated ops add no op, yet take time to trace
+MOST_OPS = 8_000
+MOST_CALLS = 30_000  # views and repeated ops add no op, yet take time to trace
 
 _LIBRARIES = ("fusetune", "numpy", "scipy")
 
