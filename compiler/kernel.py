@@ -74,7 +74,7 @@ class Kernel(Dispatcher):
         if clock is not None:
             settings = np.array([*launch.settings[:2], clock.ctypes.data, *launch.settings[3:]])
             launch = launch._replace(settings=settings)
-        return self._enter(launch, arrays)
+        return self._enter(launch, arrays, {})
 
     def kernel_seconds(self, arrays: Sequence[Array]) -> list[float]:
         """Run once, and give the time of each kernel; none if there is just one."""
@@ -92,15 +92,18 @@ class Kernel(Dispatcher):
         scalars = [n for n, value in enumerate(program.results) if not value.shape]
         scalars = [n for n in scalars if n not in dict(updated)]
 
+        direct = {number: each for number, each in updated if each in self._code.in_place}
+
         def launcher(arrays: Sequence[Array]) -> Any:
             if updated:
                 check_writes(program, arrays)
-            results = self._enter(launch, arrays) if launch else self.run(arrays)
+            results = self._enter(launch, arrays, direct) if launch else self.run(arrays)
             for number in scalars:
                 results[number] = results[number][()]
             for number, argument in updated:
-                arrays[argument][...] = results[number]
-                results[number] = arrays[argument]
+                if results[number] is not arrays[argument]:
+                    arrays[argument][...] = results[number]
+                    results[number] = arrays[argument]
             return trees.unflatten(returns, results)
 
         return launcher
@@ -122,9 +125,15 @@ class Kernel(Dispatcher):
 
         return launcher
 
-    def _enter(self, launch: _Launch, arrays: Sequence[Array]) -> list[Array]:
+    def _enter(
+        self, launch: _Launch, arrays: Sequence[Array], direct: dict[int, int]
+    ) -> list[Array]:
+        """`direct` gives, for some results, the argument that they are written over."""
         entry, allocations, scratch, settings = launch
-        results = [make(*details) for make, details in allocations]
+        results = [
+            arrays[direct[number]] if number in direct else make(*details)
+            for number, (make, details) in enumerate(allocations)
+        ]
         block = scratch[0](*scratch[1]) if scratch else settings  # any array, if none is needed
         if failed := entry((*arrays, *results, *self._code.constants, settings, block)):
             raise CheckError(self._code.messages[failed - 1])

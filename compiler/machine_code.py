@@ -25,6 +25,7 @@ class MachineCode(NamedTuple):
     messages: list[str]  # of the checks that can fail
     keys: list[str]  # of its kernels
     uses_threads: bool
+    in_place: list[int]  # the updated arguments that may serve as their own results
 
     def to_bytes(self) -> bytes:
         """A line of JSON, then the object code and the constants."""
@@ -74,4 +75,5 @@ def _generate(program: Program, schedule: Schedule, target: Target) -> MachineCo
         list(lowered.messages),
         [group.key for group in planned.partition.groups],
         lowered.uses_threads,
+        list(planned.in_place),
     )
