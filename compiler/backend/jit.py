@@ -3,9 +3,10 @@
 import itertools
 import os
 import threading
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from fusetune.compiler.target import Target
@@ -19,6 +20,8 @@ os.register_at_fork(
     after_in_child=compiler_lock.release,
 )
 _library_numbers = itertools.count()
+# An engine keeps 8 KiB for each library that it has ever held, so engines are replaced.
+_LIBRARIES_IN_AN_ENGINE = 32
 
 
 class Library:
@@ -29,7 +32,10 @@ class Library:
             builder = _llvm().JITLibraryBuilder().add_object_img(object_code).add_current_process()
             for symbol in symbols:
                 builder.export_symbol(symbol)
-            self._tracker = builder.link(_engine(), f"library{next(_library_numbers)}")
+            number = next(_library_numbers)
+            engine = _engine(number // _LIBRARIES_IN_AN_ENGINE)
+            self._tracker = builder.link(engine, f"library{number}")
+            weakref.finalize(self, _unload, self._tracker, engine).atexit = False
 
     def address(self, symbol: str) -> int:
         return int(self._tracker[symbol])
@@ -78,6 +84,11 @@ def _machine(triple: str, cpu: str, features: tuple[str, ...]) -> Any:
     )
 
 
-@cache
-def _engine() -> Any:
+def _unload(tracker: Any, engine: Any) -> None:
+    """The engine is an argument so that it outlives the library's code."""
+    tracker.close()
+
+
+@lru_cache(maxsize=1)
+def _engine(generation: int) -> Any:
     return _llvm().create_lljit_compiler(use_jit_link=True)

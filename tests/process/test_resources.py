@@ -1,15 +1,20 @@
 """What a process is allowed, and what compiling leaves behind."""
 
+import ctypes
 import gc
+import mmap
 import os
+import sys
 import weakref
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import fusetune
 from fusetune.compiler.backend import host
+from fusetune.compiler.backend.jit import Library, to_object_code
 
 
 def version_1(folder, quota):
@@ -52,3 +57,19 @@ def test_a_dropped_kernel_leaves_neither_its_code_nor_its_constants():
     del kernel, parts
     gc.collect()
     assert [each() for each in alive] == [None] * len(alive)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_loading_code_again_and_again_takes_no_more_memory():
+    code = to_object_code("define i32 @seven() { ret i32 7 }", host.host_target(1))
+    kept = Library(code, "seven")
+
+    def resident_after(count):
+        for _ in range(count):
+            Library(code, "seven")
+        gc.collect()
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+
+    before = resident_after(100)
+    assert resident_after(1000) - before < 2 << 20
+    assert ctypes.CFUNCTYPE(ctypes.c_int)(kept.address("seven"))() == 7
