@@ -16,6 +16,8 @@ def collapse_loops(compute: Compute, ranges: Ranges) -> Block:
     op, nest = compute.op, compute.nest
     if nest is None or nest.vector_loop is None or any(compute.errors):
         return (compute,)
+    if op.body.uses("nonnegative") and not all(isinstance(each.size, int) for each in op.reads):
+        return (compute,)  # a piece may be empty, so each index is checked against its dimension
     inner, box = nest.vector_loop, list(compute.box)
     moving = [address for _, address in compute.accesses]
     moving += [each.attribute for each in op.body.instructions if each.op in READS_LOOPS]

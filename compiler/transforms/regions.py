@@ -57,7 +57,7 @@ def operand_region(operand: Operand, box: Box, ranges: Ranges, filled: bool = Fa
         span = None if index is None else image(index, spans)
         if index is None or span is None:
             return Span(0, size)
-        if ix.as_atom(index) in spans or (filled and not ix.calls(index)):
+        if ix.as_atom(index) in spans or (filled and _is_inside(index, size, ranges)):
             return span
         first, last = ix.maximum(span.start, 0), ix.minimum(span.last, size - 1)
         return Span.between(simplify(first, ranges), simplify(last, ranges))
@@ -93,6 +93,13 @@ def _surely_reads(operand: Operand, ranges: Ranges) -> bool:
     shape = operand.value.shape
     indices: Sequence[Index | None] = operand.map or [None] * len(shape)
     return all(
-        (index is not None and not ix.calls(index)) or is_nonnegative(size - 1, ranges)
+        _is_inside(index, size, ranges) or is_nonnegative(size - 1, ranges)
         for index, size in zip(indices, shape, strict=True)
     )
+
+
+def _is_inside(index: Index | None, size: Index, ranges: Ranges) -> bool:
+    """Whether an index needs no clamp. A number may be what is left of one, in an empty piece."""
+    if isinstance(index, int):
+        return is_nonnegative(size - 1 - index, ranges)
+    return index is not None and not ix.calls(index)

@@ -90,6 +90,26 @@ def test_an_empty_piece_that_is_inlined_reads_nothing():
     check(function, "f32[?=9]", sizes=[1, 2], edges={"*": "inline"})
 
 
+def test_a_piece_of_at_most_one_column_may_be_empty():
+    def function(x):
+        y = x.copy()
+        y[:, :1] = np.tanh(y[:, :1])
+        return y.sum(1)
+
+    program = traced(function, "f32[4,?=7]")
+    schedule = Schedule(tile_sizes=(2, 33), edges={"*": "tile"})
+    x = np.ones((4, 0), "f4")
+    assert_right(GuardedKernel(program, schedule, host_target(1)), [x], [function(x)])
+
+
+def test_pieces_that_stay_in_one_loop_are_read_across_rows():
+    def function(x):
+        y = np.exp(x)
+        return np.repeat(np.concatenate([y[-3:], x[1:], y]), 2, 2).cumsum(2)
+
+    check(function, "f32[?=3,?=3,?=3]", sizes=[0, 1])
+
+
 def test_boundaries_in_no_known_order_make_few_pieces():
     def function(x):
         x = np.concatenate([x[-3:], x[::2], x])

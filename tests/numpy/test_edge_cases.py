@@ -94,12 +94,13 @@ def check(function, args, kernel):
         assert_array_equal(np.signbit(got)[want == 0], np.signbit(want)[want == 0], "sign of zero")
 
 
-@pytest.mark.parametrize("tiles", [None, (12, 2, 4)], ids=["whole", "tiled"])
 @under_every_tail
 @pytest.mark.parametrize("name", CASES)
-def test_edge_case(name, tail, tiles):
+def test_edge_case(name, tail):
     function, *args = CASES[name]
-    check(function, args, compiled(function, args, tail, tiles))
+    is_slow = len(args) > 100  # and its 9 elements would make just one tile
+    for tiles in [None] if is_slow else [None, (12, 2, 4)]:
+        check(function, args, compiled(function, args, tail, tiles))
 
 
 def check_kind(function, args, tail):
