@@ -1,6 +1,6 @@
 """Times the five tails over short and ragged rows, and prints a Markdown table.
 
-    python benchmarks/tails.py [--lengths 3,13,37,197] [--elements 65536] [--rounds 15]
+    python benchmarks/tails.py [--lengths 3,13,37,197] [--elements 16384] [--rounds 15]
 
 Kernels run on one thread, with one vector a step along the rows. `pad` copies tiles of
 rows that are rounded up to whole vectors. Rounds are interleaved, and each result must match
@@ -59,7 +59,7 @@ def microseconds(function, length, lanes, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--lengths", default="3,13,37,197", help="of a row")
-    parser.add_argument("--elements", type=int, default=65536, help="in all the rows together")
+    parser.add_argument("--elements", type=int, default=16384, help="in all the rows together")
     parser.add_argument("--rounds", type=int, default=15)
     options = parser.parse_args()
     target = host_target(1)

@@ -81,7 +81,9 @@ def _member(module: ModuleType, place: str, name: str) -> Source:
     try:
         found: object = attrgetter(name)(module)
     except AttributeError:
-        functions = inspect.getmembers(module, inspect.isfunction)
+        functions = inspect.getmembers(
+            module, lambda each: inspect.isfunction(inspect.unwrap(each))
+        )
         own = [n for n, each in functions if each.__module__ == module.__name__ and n[0] != "_"]
         fault = f"{place} has no function {name!r}" if name else f"write {place}:FUNCTION"
         raise SourceError(f"{fault}; it defines {listed(own)}" if own else fault) from None

@@ -52,7 +52,7 @@ class Estimator:
     def kernels(
         self, parts: Partition, group: Group, candidates: Sequence[Mapping[str, Knobs]]
     ) -> list[Estimate]:
-        self.effort += len(candidates) * len(group.ops)
+        self.effort += len(candidates) * sum(1 + len(op.inputs) // 8 for op in group.ops)
         schedules = (Schedule(kernels=knobs) for knobs in candidates)
         tiled = [pipeline.tile_kernel(parts, group, each, self.target) for each in schedules]
         features = [kernel_features(each, parts.program, self.target) for each in tiled]

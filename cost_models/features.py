@@ -18,7 +18,8 @@ from fusetune.compiler.target import Target
 from fusetune.cost_models.instructions import count_instructions
 from fusetune.cost_models.traffic import Footprint, Traffic, nest_traffic
 
-# Features may be added freely. Raise this when one of them changes its meaning.
+# Features may be added freely. Raise this when one of them changes its meaning, or when the
+# analytical model changes, since learned models correct its prediction.
 FEATURE_VERSION = 1
 
 _COUNTS = {

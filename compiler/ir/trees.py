@@ -38,9 +38,8 @@ def is_leaf(item: Any) -> bool:
     return isinstance(item, _LEAVES) or offers_dlpack(type(item))
 
 
-@lru_cache(maxsize=1024)  # a failing hasattr is slow
-def offers_dlpack(cls: type) -> bool:
-    return hasattr(cls, "__dlpack__")
+# Remembered for each class, since a failing hasattr is slow.
+offers_dlpack: Callable[[type], bool] = lru_cache(1024)(lambda cls: hasattr(cls, "__dlpack__"))
 
 
 def opened(item: Any) -> tuple[str, Collection[Any], tuple[Any, ...], Any] | None:
