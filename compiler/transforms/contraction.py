@@ -17,19 +17,19 @@ CONTRACTIBLE = "contractible"
 
 
 def mark_products(program: Program) -> Program:
-    """Give each product with one use an attribute of its own."""
-    uses = Counter(program.results)
-    uses.update(v for node in program.nodes if not isinstance(node, Generic) for v in node.reads)
+    """Give each product whose one use is an addition an attribute of its own."""
+    outside = [v for node in program.nodes if not isinstance(node, Generic) for v in node.reads]
+    uses = Counter(2 * [*program.results, *outside])
     for op in program.ops:
-        inner = _uses(op.body)
+        inner = _uses(op)
         for position, each in enumerate(op.body.instructions):
             if each.op in ("input", "gather"):
                 uses[op.inputs[each.attribute].value] += inner[position]
 
     def marked(op: Generic) -> Generic:
-        inner = _uses(op.body)
+        inner = _uses(op)
         for position, output in zip(op.body.yields, op.outputs, strict=True):
-            inner[position] += 0 if output.combiner else uses[output.value] - 1
+            inner[position] += 0 if output.combiner else uses[output.value] - 2
         instructions = tuple(
             each._replace(attribute=(op.id, position))
             if each.op == "multiply"
@@ -79,5 +79,11 @@ def factors_of(value: Scalar) -> list[Scalar]:
     return [Scalar(value.builder, position) for position in args] if is_marked else []
 
 
-def _uses(body: Body) -> Counter[int]:
-    return Counter([*body.yields, *(arg for each in body.instructions for arg in each.args)])
+def _uses(op: Generic) -> Counter[int]:
+    """Any use but an addition counts twice: a copy or a select may pass the value on to many."""
+    uses: Counter[int] = Counter()
+    for each in op.body.instructions:
+        uses.update(each.args * (1 if each.op in ("add", "subtract") else 2))
+    for position, output in zip(op.body.yields, op.outputs, strict=True):
+        uses[position] += 1 if output.combiner == "add" else 2
+    return uses

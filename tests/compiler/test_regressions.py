@@ -25,7 +25,8 @@ def check(function, *specs, sizes=(), **knobs):
         kernel = GuardedKernel(program, Schedule(**knobs), host_target(2), apart)
         for call in calls:
             arrays = sample_arguments(program, call)
-            assert_right(kernel, arrays, [function(*arrays)])
+            results = function(*arrays)
+            assert_right(kernel, arrays, results if isinstance(results, tuple) else [results])
 
 
 @pytest.mark.parametrize("reduction", [np.sum, np.prod])
@@ -135,3 +136,23 @@ def test_a_module_that_llvm_rejects_is_freed_safely():
     caught.value.cycle = caught
     del caught
     gc.collect()
+
+
+def test_a_product_that_is_passed_on_to_two_users_is_rounded_once():
+    def function(x):
+        y = np.concatenate([x[:1] * x[1:2], x[1:]])
+        return y, y[0] - 1
+
+    x = np.full(4, 1 + 2**-12, "f4")
+    schedule = Schedule(edges={"*": "inline"})
+    kernel = GuardedKernel(traced(function, "f32[4]"), schedule, host_target(1))
+    np.testing.assert_array_equal(kernel.run([x], "end")[1], function(x)[1])
+
+
+def test_a_piece_of_a_reduction_that_misses_the_tile_reads_nothing():
+    def function(x):
+        y = x.copy()
+        y[::2] = np.abs(x[::2])
+        return np.roll(x, -1), y, np.fmin(x, y).all(keepdims=True)
+
+    check(function, "f32[5]", tile_sizes=(3,))

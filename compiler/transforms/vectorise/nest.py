@@ -3,7 +3,8 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from dataclasses import replace
+from functools import lru_cache, reduce
 
 from fusetune.compiler.backend.math import expand
 from fusetune.compiler.ir import index as ix
@@ -34,11 +35,21 @@ _SMALL_BODY = 300  # instructions, up to which loops of few steps are written ou
 def vectorise(block: Block) -> Block:
     numbers = itertools.count()
 
-    def vectorised(compute: Compute, ranges: Ranges) -> Block:
+    def instructions(compute: Compute, ranges: Ranges) -> Block:
         code = Code(ranges, numbers)
         _Vectoriser(compute, code).parallel_loops({})
-        sizes = [compute.box[number].size - 1 for number in compute.op.parallel_loops]
-        return guarded(sizes, tuple(code.scopes[0]), ranges)
+        return tuple(code.scopes[0])
+
+    def vectorised(compute: Compute, ranges: Ranges) -> Block:
+        """Loads are hoisted out of loops, so a box without points must not get that far."""
+        op, box = compute.op, compute.box
+        block = guarded([span.size - 1 for span in box], instructions(compute, ranges), ranges)
+        reduced = [box[number].size for number in op.reductions]
+        if compute.resumes or all(is_nonnegative(size - 1, ranges) for size in reduced):
+            return block
+        empty = tuple(Span(s.start, 0) if n in op.reductions else s for n, s in enumerate(box))
+        needs = [-reduce(ix.minimum, reduced), *(box[n].size - 1 for n in op.parallel_loops)]
+        return block + guarded(needs, instructions(replace(compute, box=empty), ranges), ranges)
 
     return map_computes(block, vectorised)
 
