@@ -1,6 +1,6 @@
-"""Times the suite under NumPy, fusetune and, if they are installed, XLA and Inductor.
+"""Times a suite under fusetune and its peers, in one run, and prints a Markdown table.
 
-    python benchmarks/race.py [--systems numpy,jax,inductor,fusetune] [--trials 64] [--only A,B]
+    python benchmarks/race.py [--systems NumPy,XLA,Inductor,untuned,tuned] [--only A,B]
 
 Every system gets all cores, its own array type and a freshly allocated result, which must match
 NumPy in float64 before it is timed. Rounds are interleaved, with a pause between systems so that
@@ -8,13 +8,20 @@ one's spinning threads do not slow the next.
 """
 
 import argparse
+import contextlib
 import importlib
 import statistics
-import tempfile
 import time
 
 import numpy as np
-from systems import SYSTEMS
+from roofline import Roofline
+from systems import OURS, PEERS, InexpressibleError
+
+import fusetune
+
+SYSTEMS = PEERS | OURS
+RIVALS = "NumPy", "XLA", "Inductor"  # the speed-up is over these, which run every program
+ROUNDS = 5
 
 
 def check(got, want):
@@ -34,18 +41,27 @@ def median_seconds(call, budget=0.08):
     return statistics.median(times)
 
 
+def interleaved(calls):
+    rounds = [{name: median_seconds(call) for name, call in calls.items()} for _ in range(ROUNDS)]
+    return {name: statistics.median(each[name] for each in rounds) for name in calls}
+
+
 def race(workload, options):
-    """Seconds for a call under each system, and the seconds that the last one took to get ready."""
+    """For each system that can run the program: seconds for a call, and seconds to get ready."""
     args = workload.arguments()
     want = workload.function(*[a.astype("f8") for a in args])
-    calls = {}
+    calls, waits = {}, {}
     for system in options.systems:
-        start = time.perf_counter()
-        calls[system] = SYSTEMS[system](workload.function, args, options)
-        preparing = time.perf_counter() - start
-        check(calls[system](), want)
-    rounds = [{s: median_seconds(call) for s, call in calls.items()} for _ in range(5)]
-    return {s: statistics.median(r[s] for r in rounds) for s in calls}, preparing
+        with contextlib.suppress(InexpressibleError):
+            start = time.perf_counter()
+            calls[system] = SYSTEMS[system](workload.function, args, options)
+            waits[system] = time.perf_counter() - start
+            check(calls[system](), want)
+    return interleaved(calls), waits
+
+
+def print_row(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
 
 
 def main():
@@ -53,29 +69,32 @@ def main():
         return text.split(",")
 
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--suite", default="workloads", help="module that holds SUITE")
-    parser.add_argument("--systems", default=["numpy", "fusetune"], type=names)
+    parser.add_argument("--suite", default="workloads", help="the module that holds SUITE")
+    parser.add_argument(
+        "--systems", default=["NumPy", "untuned", "tuned"], type=names, help=", ".join(SYSTEMS)
+    )
     parser.add_argument("--only", type=names, help="programs, or kinds of program")
-    parser.add_argument("--trials", type=int, default=64, help="0 compiles without tuning")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--trials", type=int, default=64)
     options = parser.parse_args()
     suite = importlib.import_module(options.suite).SUITE
-    chosen = {n: w for n, w in suite.items() if not options.only or {n, w.kind} & {*options.only}}
-    *peers, subject = options.systems
-    print(f"{'µs':22}", *(f"{s:>10}" for s in options.systems), f"{'speed-up':>10}{'tuning s':>10}")
-    ratios, waits = [], []
-    with tempfile.TemporaryDirectory() as folder:
-        options.db = f"{folder}/race.db"
-        for name, workload in chosen.items():
-            times, preparing = race(workload, options)
-            ratios.append(min(times[peer] for peer in peers) / times[subject])
-            waits.append(preparing)
-            cells = (f"{t * 1e6:10.0f}" for t in times.values())
-            print(f"{name:22}", *cells, f"{ratios[-1]:10.2f}{preparing:10.1f}", flush=True)
-    print(
-        f"Over the best other system: geometric mean {statistics.geometric_mean(ratios):.2f}, "
-        f"worst {min(ratios):.2f}. Median tuning time {statistics.median(waits):.1f} s."
-    )
+    subject, roofline = options.systems[-1], Roofline.measure()
+    print(roofline, end="\n\n")
+    print_row("µs", *options.systems, "speed-up", "roofline", "tuning")
+    print_row("---", *["---:"] * (len(options.systems) + 3))
+    ratios, tuning = {}, []
+    for name, workload in suite.items():
+        if options.only and not {name, workload.kind} & {*options.only}:
+            continue
+        times, waits = race(workload, options)
+        ratios[name] = min(times[s] for s in times if s in RIVALS) / times[subject]
+        tuning.append(waits[subject])
+        least = roofline.least_seconds(fusetune.trace(workload.function, *workload.arguments()))
+        cells = (f"{times[s] * 1e6:.0f}" if s in times else "–" for s in options.systems)
+        figures = f"{ratios[name]:.2f}×", f"{least / times[subject]:.0%}", f"{tuning[-1]:.0f} s"
+        print_row(name, *cells, *figures)
+    mean, worst = statistics.geometric_mean(ratios.values()), min(ratios.values())
+    print(f"\nSpeed-up: geometric mean {mean:.2f}×, worst {worst:.2f}×.")
+    print(f"Median tuning time: {statistics.median(tuning):.1f} s.")
 
 
 if __name__ == "__main__":

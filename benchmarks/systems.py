@@ -1,6 +1,16 @@
 """Each system in the race: a function that turns a workload into a call to time."""
 
+import functools
+import tempfile
 import types
+
+import numpy as np
+
+import fusetune
+
+
+class InexpressibleError(Exception):
+    """A system cannot run this program as it is written."""
 
 
 def with_namespace(function, namespace):
@@ -35,16 +45,73 @@ def on_inductor(function, args, options):
     return lambda: compiled(*tensors)
 
 
-def on_fusetune(function, args, options):
-    import fusetune
+class Formula(np.lib.mixins.NDArrayOperatorsMixin):
+    """Collects the ufuncs that are applied to it as a numexpr expression."""
 
-    if options.trials:
-        kernel = fusetune.tune(
-            function, *args, trials=options.trials, db=options.db, seed=options.seed
-        )
-    else:
-        kernel = fusetune.compile(function, *args)
+    OPERATORS = dict(add="+", subtract="-", multiply="*", divide="/", power="**")  # noqa: C408, RUF012
+
+    def __init__(self, text, variables, dtype):
+        self.text, self.variables, self.dtype = text, variables, dtype
+
+    def __array_ufunc__(self, ufunc, method, *inputs, **options):
+        if method != "__call__" or ufunc.signature:
+            return NotImplemented
+        texts = [self.text_of(each, ufunc) for each in inputs]
+        symbol = self.OPERATORS.get(ufunc.__name__)
+        text = f"({symbol.join(texts)})" if symbol else f"{ufunc.__name__}({', '.join(texts)})"
+        return Formula(text, self.variables, self.dtype)
+
+    def __array_function__(self, *_):
+        return NotImplemented
+
+    def text_of(self, value, ufunc):
+        if isinstance(value, Formula) or ufunc is np.power:
+            return getattr(value, "text", str(value))
+        name = f"v{len(self.variables)}"  # a literal would be a double, and widen the arrays
+        self.variables[name] = np.array(value, self.dtype)
+        return name
+
+
+def on_numexpr(function, args, options):
+    import numexpr
+
+    variables = {f"v{number}": each for number, each in enumerate(args)}
+    try:
+        results = function(*(Formula(name, variables, args[0].dtype) for name in list(variables)))
+    except (TypeError, AttributeError) as error:  # anything but elementwise functions
+        raise InexpressibleError from error
+    texts = [each.text for each in (results if isinstance(results, tuple) else [results])]
+    return lambda: [numexpr.evaluate(text, variables) for text in texts]
+
+
+def on_numba(function, args, options):
+    import numba
+
+    compiled = numba.njit(parallel=True)(function)
+    try:
+        compiled(*args)
+    except (numba.NumbaError, AssertionError, TypeError) as error:  # such as keepdims
+        raise InexpressibleError from error
+    return lambda: compiled(*args)
+
+
+def untuned(function, args, options):
+    kernel = fusetune.compile(function, *args)
     return lambda: kernel(*args)
 
 
-SYSTEMS = {"numpy": on_numpy, "jax": on_jax, "inductor": on_inductor, "fusetune": on_fusetune}
+def tuned(function, args, options, seed=0):
+    with tempfile.TemporaryDirectory() as folder:
+        db = f"{folder}/race.db"
+        kernel = fusetune.tune(function, *args, trials=options.trials, db=db, seed=seed)
+    return lambda: kernel(*args)
+
+
+PEERS = {
+    "NumPy": on_numpy,
+    "XLA": on_jax,
+    "Inductor": on_inductor,
+    "numexpr": on_numexpr,
+    "Numba": on_numba,
+}
+OURS = {"untuned": untuned, "reseeded": functools.partial(tuned, seed=1), "tuned": tuned}
