@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy import asarray, ndarray
 
+from fusetune.compiler.backend.runtime.calls import fingerprinter
 from fusetune.compiler.errors import ArgumentError
 from fusetune.compiler.ir import trees
 from fusetune.compiler.ir.tensors import from_dlpack
@@ -14,6 +15,7 @@ from fusetune.compiler.ir.tensors import from_dlpack
 # Takes the arrays and numbers in a call's arguments. Gives MISS if it is for other numbers.
 Launcher: TypeAlias = Callable[[Sequence[Any]], Any]
 MISS = object()
+Key: TypeAlias = bytes | tuple[Any, ...]
 
 LARGEST_INT = 1 << 31  # that is passed at run time, so that sums and products fit in 64 bits
 MOST_KEYS = 1024
@@ -26,26 +28,25 @@ class Dispatcher:
     """Remembers launchers under the structure, dtypes, shapes and strides of their arguments."""
 
     def __init__(self) -> None:
-        self._launchers: dict[tuple[Any, ...], tuple[Launcher, ...]] = {}
+        self._launchers: dict[Key, tuple[Launcher, ...]] = {}
+        self._fingerprint: Callable[[tuple[Any, ...]], bytes] = lambda _: b""
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        key: list[Any] = []
-        leaves: list[Any] = []
+        leaves: Sequence[Any] = args
+        key: Key = b"" if kwargs else self._fingerprint(args)
         try:
-            _scan(args, key, leaves)
-            if kwargs:
-                key.append(tuple(kwargs))
-                _scan(kwargs.values(), key, leaves)
-            launchers = self._launchers.get(tuple(key), ())
+            if not key:
+                key, leaves = _key_and_leaves(args, kwargs)
+            launchers = self._launchers.get(key, ())
         except (TypeError, RecursionError):
             return self._call_without_key(args, kwargs)
         for launcher in launchers:
             if (result := launcher(leaves)) is not MISS:
                 return result
-        return self._new_launcher(args, kwargs, tuple(key), leaves)(leaves)
+        return self._new_launcher(args, kwargs, key, leaves)(leaves)
 
     def _new_launcher(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], key: tuple[Any, ...], leaves: list[Any]
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], key: Key, leaves: Sequence[Any]
     ) -> Launcher:
         """Make a launcher for this call, and remember it."""
         raise NotImplementedError
@@ -62,7 +63,8 @@ class Dispatcher:
                     ) from None
         raise ArgumentError("the arguments cannot be compared with those of an earlier call")
 
-    def _remember(self, key: tuple[Any, ...], launcher: Launcher) -> Launcher:
+    def _remember(self, key: Key, launcher: Launcher) -> Launcher:
+        self._fingerprint = fingerprinter()  # not before, as it is compiled along with a kernel
         if len(self._launchers) >= MOST_KEYS:
             self._launchers.clear()
         self._launchers[key] = (launcher, *self._launchers.get(key, ()))[:_MOST_LAUNCHERS]
@@ -102,6 +104,16 @@ def adapted(
         return launch(arrays)
 
     return launcher
+
+
+def _key_and_leaves(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Key, list[Any]]:
+    key: list[Any] = []
+    leaves: list[Any] = []
+    _scan(args, key, leaves)
+    if kwargs:
+        key.append(tuple(kwargs))
+        _scan(kwargs.values(), key, leaves)
+    return tuple(key), leaves
 
 
 def _scan(items: Iterable[Any], key: list[Any], leaves: list[Any]) -> None:

@@ -1,6 +1,5 @@
 """A compiled program, called like the function that it came from."""
 
-import ctypes
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -9,14 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fusetune.compiler.backend.allocator import SMALLEST_POOLED, allocate
 from fusetune.compiler.backend.cache import DiskCache
 from fusetune.compiler.backend.jit import Library, compiler_lock
-from fusetune.compiler.backend.threads import pool_address
+from fusetune.compiler.backend.runtime.allocator import SMALLEST_POOLED, allocate
+from fusetune.compiler.backend.runtime.calls import entry_point
+from fusetune.compiler.backend.runtime.threads import POOL
 from fusetune.compiler.dispatch import (
     LARGEST_INT,
     MOST_KEYS,
     Dispatcher,
+    Key,
     Launcher,
     adapted,
     is_variable,
@@ -33,8 +34,6 @@ from fusetune.compiler.overlap import check_writes
 from fusetune.compiler.schedule import Schedule
 from fusetune.compiler.target import Target
 
-_HOLDING_GIL = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object)
-_RELEASING_GIL = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.py_object)
 _LONG_WORK = 20_000  # points. Below this, getting the GIL back could take longer than the work.
 
 _Allocation = tuple[Callable[..., Array], tuple[Any, ...]]
@@ -43,7 +42,7 @@ _Allocation = tuple[Callable[..., Array], tuple[Any, ...]]
 class _Launch(NamedTuple):
     """What a call needs to know, for arguments of certain types, shapes and strides."""
 
-    entry: Callable[[tuple[Array, ...]], int]
+    entry: Callable[..., int]
     results: tuple[_Allocation, ...]
     scratch: _Allocation | None
     settings: Array
@@ -58,7 +57,7 @@ class Kernel(Dispatcher):
         with compiler_lock:
             self._code = code = machine_code(program, schedule, target, cache)
             self._library = Library(code.object_code, code.entry)
-            self._pool = pool_address(cache) if code.uses_threads else 0
+            self._pool = POOL.address("run", cache) if code.uses_threads else 0
         self.keys = tuple(code.keys)
         self._launches: dict[tuple[Any, ...], _Launch] = {}
 
@@ -119,7 +118,7 @@ class Kernel(Dispatcher):
         def launcher(arrays: Sequence[Array]) -> Any:
             result = make(*details)
             block = scratch[0](*scratch[1]) if scratch else settings
-            if failed := entry((*arrays, result, *fixed, block)):
+            if failed := entry(*arrays, result, *fixed, block):
                 raise CheckError(self._code.messages[failed - 1])
             return result if is_array else result[()]
 
@@ -135,12 +134,12 @@ class Kernel(Dispatcher):
             for number, (make, details) in enumerate(allocations)
         ]
         block = scratch[0](*scratch[1]) if scratch else settings  # any array, if none is needed
-        if failed := entry((*arrays, *results, *self._code.constants, settings, block)):
+        if failed := entry(*arrays, *results, *self._code.constants, settings, block):
             raise CheckError(self._code.messages[failed - 1])
         return results
 
     def _new_launcher(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], key: tuple[Any, ...], leaves: list[Any]
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], key: Key, leaves: Sequence[Any]
     ) -> Launcher:
         name, wanted = self.program.name, self.program.interface.parameters
         if kwargs:
@@ -211,10 +210,10 @@ class Kernel(Dispatcher):
         scratch = _allocation((scratch_bytes,), np.dtype(np.uint8)) if scratch_bytes else None
         ops = program.ops
         work = sum(math.prod(ix.evaluate(n, sizes) for n in op.bounds) for op in ops)
-        prototype = _RELEASING_GIL if work > _LONG_WORK else _HOLDING_GIL
+        entry = entry_point(self._library.address(code.entry), work > _LONG_WORK, self._cache)
         symbols = (sizes[name] for name in code.symbols)
         settings = np.array([self.target.threads, self._pool, 0, *symbols], np.int64)
-        return _Launch(prototype(self._library.address(code.entry)), (*results,), scratch, settings)
+        return _Launch(entry, (*results,), scratch, settings)
 
     @cached_property
     def _row_major(self) -> "Kernel":

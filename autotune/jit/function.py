@@ -12,7 +12,7 @@ from fusetune.autotune.jit.variants import PerformanceWarning, Variant, Variants
 from fusetune.compiler.backend.cache import CacheChoice
 from fusetune.compiler.backend.host import host_target
 from fusetune.compiler.backend.jit import compiler_lock
-from fusetune.compiler.dispatch import Dispatcher, Launcher, adapted, leaves_of
+from fusetune.compiler.dispatch import Dispatcher, Key, Launcher, adapted, leaves_of
 from fusetune.compiler.errors import ArgumentError
 from fusetune.compiler.frontends.numpy import inlined
 from fusetune.compiler.ir import trees
@@ -85,7 +85,7 @@ class Jitted(Dispatcher):
         return f"<fusetune.jit of {self.__wrapped__!r}>"
 
     def _new_launcher(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], key: tuple[Any, ...], leaves: list[Any]
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], key: Key, leaves: Sequence[Any]
     ) -> Launcher:
         if function := inlined(self.__wrapped__):
             return lambda _: function(*args, **kwargs)

@@ -14,6 +14,7 @@ from fusetune.compiler.ir.structured import Generic, Program, loop_name
 from fusetune.compiler.ir.work import body_work, is_contraction, widest_type
 from fusetune.compiler.schedule import Knobs
 from fusetune.compiler.target import Target
+from fusetune.compiler.transforms.collapse import continuing_loops
 from fusetune.compiler.transforms.regions import largest_size
 
 # For each loop, how many elements an address moves in one step; None if that varies.
@@ -61,14 +62,8 @@ class Shapes:
 
     def collapsed_into(self, loop: int, unrolled: int | None = None) -> list[int]:
         """The outer loops that just continue `loop` in memory, and so become a part of it."""
-        length, collapsed = self.extents[loop], []
-        for outer in reversed(range(loop)):
-            same_kind = (outer in self.op.reductions) == (loop in self.op.reductions)
-            continues = all(s[outer] == (s[loop] or 0) * length for s in self.streams)
-            if same_kind and continues and outer != unrolled:
-                length *= self.extents[outer]
-                collapsed.append(outer)
-        return collapsed
+        others = (n for n in range(loop) if n != unrolled)
+        return continuing_loops(self.op, loop, others, self.extents, self.streams)
 
     def run(self, loop: int, unrolled: int | None = None) -> int:
         return math.prod(self.extents[n] for n in [loop, *self.collapsed_into(loop, unrolled)])

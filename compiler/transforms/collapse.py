@@ -3,13 +3,15 @@
 for i in 0..499: for j in 0..503: y[503*i + j]     →     for j in 0..499*503: y[j]
 """
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.loops import Block, Compute
 from fusetune.compiler.ir.ranges import Ranges, Span, is_nonnegative
 from fusetune.compiler.ir.scalar import READS_LOOPS
-from fusetune.compiler.ir.structured import loop_name
+from fusetune.compiler.ir.structured import Generic, loop_name
 
 
 def collapse_loops(compute: Compute, ranges: Ranges) -> Block:
@@ -21,17 +23,30 @@ def collapse_loops(compute: Compute, ranges: Ranges) -> Block:
     inner, box = nest.vector_loop, list(compute.box)
     moving = [address for _, address in compute.accesses]
     moving += [each.attribute for each in op.body.instructions if each.op in READS_LOOPS]
-    slopes = [ix.coefficient(index, loop_name(inner)) for index in moving]
-    for outer in reversed(nest.order):
-        same_kind = (outer in op.reductions) == (inner in op.reductions)
-        if outer in (inner, nest.row_loop) or not same_kind:
-            continue
-        continues = all(
-            slope is not None and ix.coefficient(index, loop_name(outer)) == slope * box[inner].size
-            for index, slope in zip(moving, slopes, strict=True)
-        )
+    slopes = [[ix.coefficient(each, loop_name(n)) for n in range(len(box))] for each in moving]
+    others = [n for n in nest.order if n != nest.row_loop]
+    for outer in continuing_loops(op, inner, others, [span.size for span in box], slopes):
         # Two negative sizes, each an empty range, would make a positive product.
-        if continues and is_nonnegative(box[inner].size, ranges):
-            box[inner] = Span(box[inner].start, box[inner].size * box[outer].size)
-            box[outer] = Span(box[outer].start, 1)
+        if not is_nonnegative(box[inner].size, ranges):
+            break
+        box[inner] = Span(box[inner].start, box[inner].size * box[outer].size)
+        box[outer] = Span(box[outer].start, 1)
     return (replace(compute, box=tuple(box)),)
+
+
+def continuing_loops(
+    op: Generic,
+    inner: int,
+    others: Iterable[int],
+    sizes: Sequence[Index],
+    slopes: Sequence[Sequence[Index | None]],
+) -> list[int]:
+    """Those of `others` that carry on where `inner` ends in every address, the nearest first."""
+    length, found = sizes[inner], []
+    for outer in reversed(list(others)):
+        if outer == inner or (outer in op.reductions) != (inner in op.reductions):
+            continue
+        if all((step := s[inner]) is not None and s[outer] == step * length for s in slopes):
+            length *= sizes[outer]
+            found.append(outer)
+    return found

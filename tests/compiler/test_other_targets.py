@@ -8,7 +8,7 @@ from support.stages import AVX2, AVX512, NEON, traced
 
 from fusetune.compiler import pipeline
 from fusetune.compiler.backend.jit import to_assembly
-from fusetune.compiler.backend.threads import pool_source
+from fusetune.compiler.backend.runtime.threads import POOL
 from fusetune.compiler.schedule import Schedule
 
 # Float arithmetic on a whole register, and on a single element.
@@ -58,4 +58,4 @@ def test_the_inner_loops_use_whole_registers(cpu, name):
 
 
 def test_the_thread_pool_compiles_for_arm():
-    assert re.search(r"\byield\b", to_assembly(pool_source(NEON), NEON))
+    assert re.search(r"\byield\b", to_assembly(POOL.source(NEON), NEON))

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -20,6 +22,25 @@ def compiles(jit, function, calls):
 def test_only_a_float_that_steers_is_fixed(jit):
     calls = [(X, gain, p) for gain in (0.5, 1.5, 2.5) for p in (0.0, 0.25)]
     assert compiles(jit, lambda x, gain, p: x * gain if p > 0 else x - gain, calls) == 2
+
+
+def test_arrays_that_differ_in_one_respect_are_told_apart(jit):
+    square = X[:12].copy()
+    alike = [square, square.T, square.view("i4"), square.view(">f4"), square[None], square[:6]]
+    calls = [(X[:12], each) for each in [*alike, 2, 2.0, np.float64(2), True]]
+    compiles(jit, lambda x, y: x.sum() + y, calls)
+
+
+def test_an_unpickled_array_takes_the_same_way(jit):
+    f = jit(lambda x: x + 1)
+    for _ in range(3):
+        assert_array_equal(f(pickle.loads(pickle.dumps(X))), X + 1)
+    assert len(f._launchers) <= 2
+
+
+def test_more_arguments_than_a_fingerprint_holds(jit):
+    arrays = [np.full((1,) * 30, n, "f4") for n in range(20)]
+    assert compiles(jit, lambda *xs: sum(xs), [arrays, [*arrays[:-1], np.ones(2)]]) == 2
 
 
 def test_fixed_values_are_told_apart(jit):

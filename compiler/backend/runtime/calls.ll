@@ -1,0 +1,115 @@
+; The two steps of a warm call that are slow in Python, as built-in functions.
+
+%Object = type [$object_bytes x i8]
+%Tuple = type { [$tuple_bytes x i8], [0 x ptr] }
+%Array = type { %Object, ptr, i32, ptr, ptr, ptr, ptr }   ; data, rank, shape, strides, base, dtype
+%DType = type { %Object, ptr, i64 }                       ; class; kind, byte order and number
+%Method = type { ptr, ptr, i32, ptr }                     ; PyMethodDef; 1 takes a tuple, 8 an object
+
+@name = private constant [9 x i8] c"fusetune\00"
+@fingerprint = global %Method { ptr @name, ptr @describe, i32 8, ptr null }
+@holding_gil = global %Method { ptr @name, ptr @enter, i32 1, ptr null }
+@releasing_gil = global %Method { ptr @name, ptr @enter_for_long, i32 1, ptr null }
+
+; %classes holds ndarray, float and int. Gives empty bytes if an argument is none of them.
+define internal ptr @describe(ptr %classes, ptr %arguments) nounwind {
+entry:
+  %words = alloca [1024 x i64]
+  %array_class = call ptr @item(ptr %classes, i64 0)
+  %float_class = call ptr @item(ptr %classes, i64 1)
+  %int_class = call ptr @item(ptr %classes, i64 2)
+  %count = call i64 @PyTuple_Size(ptr %arguments)
+  br label %next
+next:
+  %position = phi i64 [0, %entry], [%following, %number], [%following, %axes]
+  %used = phi i64 [0, %entry], [%after_class, %number], [%filled, %axes]
+  %more = icmp slt i64 %position, %count
+  br i1 %more, label %check_room, label %done
+check_room:
+  %has_room = icmp slt i64 %used, 890   ; an array has up to 64 axes
+  br i1 %has_room, label %classify, label %done
+classify:
+  %following = add i64 %position, 1
+  %argument = call ptr @item(ptr %arguments, i64 %position)
+  %header_end = getelementptr %Object, ptr %argument, i64 1
+  %class_field = getelementptr ptr, ptr %header_end, i64 -1
+  %class = load ptr, ptr %class_field
+  %record = getelementptr i64, ptr %words, i64 %used
+  store ptr %class, ptr %record
+  %after_class = add i64 %used, 1
+  %is_array = icmp eq ptr %class, %array_class
+  br i1 %is_array, label %array, label %number
+number:
+  %is_float = icmp eq ptr %class, %float_class
+  %is_int = icmp eq ptr %class, %int_class
+  %is_number = or i1 %is_float, %is_int
+  br i1 %is_number, label %next, label %done
+array:
+  %fields = load %Array, ptr %argument
+  %narrow_rank = extractvalue %Array %fields, 2
+  %rank = zext i32 %narrow_rank to i64
+  %shape = extractvalue %Array %fields, 3
+  %strides = extractvalue %Array %fields, 4
+  %dtype = extractvalue %Array %fields, 6
+  %code_field = getelementptr %DType, ptr %dtype, i32 0, i32 2
+  %code = load i64, ptr %code_field
+  %code_word = getelementptr i64, ptr %record, i64 1
+  store i64 %code, ptr %code_word
+  %rank_word = getelementptr i64, ptr %record, i64 2
+  store i64 %rank, ptr %rank_word
+  %after_rank = add i64 %used, 3
+  br label %axes
+axes:
+  %axis = phi i64 [0, %array], [%next_axis, %copy]
+  %filled = phi i64 [%after_rank, %array], [%next_filled, %copy]
+  %has_axis = icmp slt i64 %axis, %rank
+  br i1 %has_axis, label %copy, label %next
+copy:
+  %size_field = getelementptr i64, ptr %shape, i64 %axis
+  %size = load i64, ptr %size_field
+  %size_word = getelementptr i64, ptr %words, i64 %filled
+  store i64 %size, ptr %size_word
+  %stride_field = getelementptr i64, ptr %strides, i64 %axis
+  %stride = load i64, ptr %stride_field
+  %stride_word = getelementptr i64, ptr %size_word, i64 1
+  store i64 %stride, ptr %stride_word
+  %next_axis = add i64 %axis, 1
+  %next_filled = add i64 %filled, 2
+  br label %axes
+done:
+  %length = phi i64 [%used, %next], [0, %check_room], [0, %number]
+  %bytes = shl i64 %length, 3
+  %result = call ptr @PyBytes_FromStringAndSize(ptr %words, i64 %bytes)
+  ret ptr %result
+}
+
+define internal ptr @enter(ptr %address, ptr %arrays) nounwind {
+  %kernel = call ptr @PyLong_AsVoidPtr(ptr %address)
+  %status = call i32 %kernel(ptr %arrays)
+  %wide = zext i32 %status to i64
+  %result = call ptr @PyLong_FromSsize_t(i64 %wide)
+  ret ptr %result
+}
+
+define internal ptr @enter_for_long(ptr %address, ptr %arrays) nounwind {
+  %kernel = call ptr @PyLong_AsVoidPtr(ptr %address)
+  %thread = call ptr @PyEval_SaveThread()
+  %status = call i32 %kernel(ptr %arrays)
+  call void @PyEval_RestoreThread(ptr %thread)
+  %wide = zext i32 %status to i64
+  %result = call ptr @PyLong_FromSsize_t(i64 %wide)
+  ret ptr %result
+}
+
+define internal ptr @item(ptr %tuple, i64 %position) nounwind {
+  %place = getelementptr %Tuple, ptr %tuple, i32 0, i32 1, i64 %position
+  %item = load ptr, ptr %place
+  ret ptr %item
+}
+
+declare i64 @PyTuple_Size(ptr)
+declare ptr @PyBytes_FromStringAndSize(ptr, i64)
+declare ptr @PyLong_AsVoidPtr(ptr)
+declare ptr @PyLong_FromSsize_t(i64)
+declare ptr @PyEval_SaveThread()
+declare void @PyEval_RestoreThread(ptr)

@@ -1,0 +1,25 @@
+"""The native thread pool in `threads.ll`. Its symbol `run` runs a parallel loop."""
+
+import ctypes
+import os
+
+from fusetune.compiler.backend.host import MOST_THREADS
+from fusetune.compiler.backend.jit import Library
+from fusetune.compiler.backend.runtime.resident import Resident
+from fusetune.compiler.target import Target
+
+_SPIN_NANOSECONDS = 300_000
+
+
+def _values(target: Target) -> dict[str, object]:
+    pause = "@llvm.x86.sse2.pause()" if target.is_x86 else "@llvm.aarch64.hint(i32 1)"
+    return {"most_threads": MOST_THREADS, "spin_nanoseconds": _SPIN_NANOSECONDS, "pause": pause}
+
+
+def _start(pool: Library) -> None:
+    reset = ctypes.PYFUNCTYPE(None)(pool.address("reset"))
+    reset()
+    os.register_at_fork(after_in_child=reset)
+
+
+POOL = Resident("threads", ("run", "reset"), _values, _start)
