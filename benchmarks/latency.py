@@ -71,10 +71,14 @@ def main():
             ("f(x, y=x)", ""),
             ("g((x, x))", ""),
             ("layer.scale(x)", ""),
+            ("x * x + 1", " (NumPy itself)"),
         ]:
             print(f"warm call {call:<14}{1e6 * seconds(WARM_CALL.format(call)):8.2f} µs{goal}")
         for name, then in [("import", ""), ("import and decorate", "fusetune.jit(abs)")]:
-            print(f"{name:<24}{1e3 * seconds(IMPORT.format(then)):8.1f} ms (at most 100)")
+            print(
+                f"{name:<24}{1e3 * seconds(IMPORT.format(then)):8.1f} ms",
+                "" if then else "(at most 100)",
+            )
 
         print(f"\n{'first call, ms':<24}{'no cache':>8}{'cached':>8}")
         rows = []
