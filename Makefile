@@ -1,4 +1,4 @@
-# Every target sets up .venv first, and needs only Python 3.11 or newer.
+# Every target sets up its environment first, and needs only Python 3.11 or newer.
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 PACKAGES := api autotune cli compiler cost_models db
@@ -17,8 +17,11 @@ lint: setup
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports"
 
-bench: setup
-	"$(BIN)/python" benchmarks/race.py
+# The peers are large and pin other versions, so they get an environment of their own.
+bench:
+	$(PYTHON) -m venv .venv-bench
+	.venv-bench/bin/pip install --quiet --disable-pip-version-check '.[bench,mlir]'
+	.venv-bench/bin/python benchmarks/race.py $(OPTIONS)
 
 fuzz: setup
 	PYTHONPATH=tests "$(BIN)/python" -m support.fuzzer $(if $(CASES),--cases "$(CASES)") \
@@ -39,7 +42,7 @@ setup: .venv/bin/uv
 
 # Pins the newest versions that pyproject.toml allows.
 constraints: .venv/bin/uv
-	"$(BIN)/uv" pip compile --quiet --upgrade --universal --python-version 3.11 --all-extras \
+	"$(BIN)/uv" pip compile --quiet --upgrade --universal --python-version 3.11 --extra dev --extra mlir \
 	    --fork-strategy fewest --no-annotate \
 	    --custom-compile-command 'make constraints' -o constraints.txt pyproject.toml
 

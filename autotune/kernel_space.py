@@ -79,7 +79,7 @@ class KernelSpace:
             names = dict.fromkeys(self._random.choices(list(self._options), self._weights, k=count))
             asked = self._study.ask(list(names))
             if changes := {name: value for name, value in asked.items() if value != now.get(name)}:
-                knobs = changed_knobs(base.plan, changes, self._options)
+                knobs = changed_knobs(base.plan, changes, self._options, self.parts.program)
                 ((plan, seconds),) = self.estimator.kernels(self.parts, self.group, [knobs])
                 if FrozenMap(plan.knobs) not in self._times:
                     found[FrozenMap(plan.knobs)] = seconds * (1 + plan.code_size / _SLOW_TO_COMPILE)

@@ -5,7 +5,7 @@ import operator
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 
 from fusetune.autotune.timing import time_in_turn
 from fusetune.compiler.errors import CheckError, ScheduleError
@@ -19,6 +19,8 @@ from fusetune.compiler.pipeline import CODEGEN_VERSION
 from fusetune.compiler.schedule import Schedule
 from fusetune.compiler.target import Target
 
+_KEPT_KERNELS = 256
+
 
 @dataclass(frozen=True)
 class Example:
@@ -30,10 +32,11 @@ class Bench:
     def __init__(self, program: Program, target: Target, examples: Sequence[Example]) -> None:
         self.program, self.target, self.examples = program, target, examples
         self._best = [math.inf] * len(examples)  # as a share of the yardstick's time
+        self.build = lru_cache(_KEPT_KERNELS)(self._checked)
 
     def measure(self, schedules: Sequence[Schedule], seconds: float) -> list[Measurement]:
         """Time the schedules and the yardstick in turn, for about `seconds` in all."""
-        built = list(map(self._checked, schedules))
+        built = list(map(self.build, schedules))
         kernels = [each for each in built if isinstance(each, Kernel)]
         contestants = [*kernels, self._yardstick] if kernels else []  # nothing compiles after this
         timings: dict[Kernel, list[Timing]] = {kernel: [] for kernel in kernels}

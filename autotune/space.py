@@ -7,6 +7,7 @@ separately, so each of them can try something new at once, and their spaces add 
 
 import math
 import random
+import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -26,6 +27,7 @@ from fusetune.cost_models.choice import Estimator
 _PROPOSALS, _ATTEMPTS = 4, 12
 # The chance that a trial tries another fusion, early in a run and later.
 _EARLY_SHARE, _EARLY_FUSION, _LATE_FUSION = 0.35, 0.6, 0.1
+_CONFIRMED = 3  # measurements
 _PROMISING = 1.15  # a fusion within this factor of the best one still gets some trials
 
 Lookup = Callable[[list[str]], Sequence[Measurement]]
@@ -53,7 +55,8 @@ class Space:
         self._fusions: dict[tuple[str, ...], _Fusion] = {}  # those that were measured
         self._partitions: dict[Schedule, _Fusion] = {}
         self._kernels: dict[str, KernelSpace] = {}
-        self._history: list[Measurement] = []
+        self._times: dict[Schedule, list[float]] = {}
+        self._first_reference: float | None = None
         self._seen: set[Schedule] = set()
 
     def ask(self, progress: float) -> Schedule | None:
@@ -61,39 +64,51 @@ class Space:
         chance = _EARLY_FUSION if progress < _EARLY_SHARE else _LATE_FUSION
         steps = [self._new_fusion, self._new_knobs]
         for step in steps if self._random.random() < chance else [*steps[::-1], self._new_knobs]:
-            if (schedule := step()) and not self.has_seen(schedule):
+            if (schedule := step()) and self.claim(schedule):
                 return schedule
         return None
 
-    def has_seen(self, schedule: Schedule) -> bool:
-        return Schedule(kernels=schedule.kernels) in self._seen
+    def claim(self, schedule: Schedule) -> bool:
+        """Whether it is new. From now on it is not, since it is about to be measured."""
+        code = Schedule(kernels=schedule.kernels)
+        is_new = code not in self._seen
+        self._seen.add(code)
+        return is_new
 
     def tell(self, measurements: Sequence[Measurement]) -> None:
-        self._history += measurements
         for measurement in measurements:
             drift = self._drift(measurement)
-            self._seen.add(Schedule(kernels=measurement.schedule.kernels))
+            # TPE learns nothing from a failed trial, so it is told of a very slow one.
+            seconds = (measurement.seconds or math.inf) * drift
+            self._times.setdefault(measurement.schedule, []).append(seconds)
+            self.claim(measurement.schedule)
             fusion = self._fusion(replace(measurement.schedule, kernels={}))
             self._fusions.setdefault(fusion.keys, fusion)
             for kernel in dict.fromkeys(self._spaces(fusion)):
                 kernel.tell(measurement, drift)
             if all(value in self._options[name] for name, value in fusion.choices.items()):
-                # TPE learns nothing from a failed trial, so it is told of a very slow one.
-                self._study.tell(fusion.choices, (measurement.seconds or math.inf) * drift)
+                self._study.tell(fusion.choices, seconds)
 
     def finalists(self, count: int) -> list[Schedule]:
         """The best knobs of each kernel put together, and then the best schedules as measured."""
-        working = (each for each in self._history if each.seconds)
-        timed = sorted(working, key=lambda each: (each.seconds or 0) * self._drift(each))
         combined = [
             self._schedule(fusion, {k.key: k.best for k in self._spaces(fusion)})
             for fusion in self._ranked()[:1]
         ]
-        return list(dict.fromkeys(combined + [each.schedule for each in timed]))[:count]
+        return list(dict.fromkeys(combined + self._fastest_first()))[:count]
+
+    def unconfirmed_leader(self) -> Schedule | None:
+        """The best so far, if it may owe its place to a lucky moment."""
+        leaders = self._fastest_first()[:1] if len(self._times) > 1 else []
+        return next((each for each in leaders if len(self._times[each]) < _CONFIRMED), None)
+
+    def _fastest_first(self) -> list[Schedule]:
+        working = (each for each, times in self._times.items() if max(times) < math.inf)
+        return sorted(working, key=lambda each: statistics.median(self._times[each]))
 
     def _drift(self, measurement: Measurement) -> float:
         """Brings its times to the speed that the machine had at the first measurement."""
-        first = next((each.reference for each in self._history if each.reference), None)
+        first = self._first_reference = self._first_reference or measurement.reference
         return first / measurement.reference if first and measurement.reference else 1
 
     def _new_fusion(self) -> Schedule | None:

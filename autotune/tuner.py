@@ -97,6 +97,8 @@ def run_tuning(
     )
     space.tell(earlier)
     default = choose_schedule(program, target, model)
+    plain = pipeline.plan(program, Schedule(), target).explicit(Schedule())
+    waiting = [each for each in (default, plain) if space.claim(each)]
     measured: list[Measurement] = []
     timeout, interrupted = _FIRST_TIMEOUT, False
 
@@ -105,26 +107,32 @@ def run_tuning(
         store.add(program, measurement)
         return measurement
 
-    def measure(schedule: Schedule, role: Role) -> Measurement:
-        (measurement,) = worker.measure([schedule], _TRIAL_SECONDS, timeout)
+    def measure(
+        schedule: Schedule, role: Role, meanwhile: Callable[[], None] = lambda: None
+    ) -> Measurement:
+        (measurement,) = worker.measure([schedule], _TRIAL_SECONDS, timeout, meanwhile)
         space.tell([measurement])
         return record(measurement, role)
 
+    def progress() -> float:
+        spent = (time.monotonic() - start) / (seconds or 1e-9) if seconds is not None else 0
+        return max(len(measured) / trials if trials else 1, spent)
+
+    def look_ahead() -> None:
+        if not waiting and measured and (schedule := space.ask(progress())):
+            waiting.append(schedule)
+
     with Worker(program, target, workload.examples) as worker:
         try:
-            while len(measured) < trials:
-                elapsed = time.monotonic() - start
-                if seconds is not None and elapsed >= seconds:
+            while progress() < 1:
+                if not (schedule := waiting.pop(0) if waiting else space.ask(progress())):
                     break
-                done = max(len(measured) / trials, elapsed / seconds if seconds else 0)
-                schedule = space.ask(done) if space.has_seen(default) else default
-                if schedule is None:
-                    break
-                measurement = measure(schedule, "trial")
-                if not measured:
+                measured.append(measure(schedule, "trial", look_ahead))
+                if len(measured) == 1:
                     timeout = max(_PATIENCE * (time.monotonic() - start), _LEAST_TIMEOUT)
-                measured.append(measurement)
-                on_trial(measurement)
+                on_trial(measured[-1])
+                if leader := space.unconfirmed_leader():
+                    measure(leader, "repeat")
         except KeyboardInterrupt:
             interrupted = True
 

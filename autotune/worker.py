@@ -11,7 +11,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, Self
 
@@ -56,13 +56,19 @@ class Worker:
         return process.wait()
 
     def measure(
-        self, schedules: Sequence[Schedule], seconds: float, timeout: float
+        self,
+        schedules: Sequence[Schedule],
+        seconds: float,
+        timeout: float,
+        meanwhile: Callable[[], object] = lambda: None,
     ) -> list[Measurement]:
-        """Time them side by side for about `seconds`."""
+        """Time them side by side for about `seconds`. `meanwhile` runs while they compile."""
         status: Status
         connection = (self._child or self._start())[1]
         try:
-            connection.send((schedules, seconds))
+            connection.send(schedules)
+            meanwhile()
+            connection.send(seconds)
             if connection.poll(timeout):
                 return list(connection.recv())
             status, message = "timeout", f"no answer within {timeout:.3g} s"
@@ -130,7 +136,10 @@ def _serve(connection: Connection) -> None:
     bench = Bench(program, target, list(map(Example, arrays, references)))
     connection.send(True)
     while True:
-        connection.send(bench.measure(*connection.recv()))
+        schedules = connection.recv()
+        for schedule in schedules:
+            bench.build(schedule)
+        connection.send(bench.measure(schedules, connection.recv()))
 
 
 def _end_with_parent(parent: int) -> None:

@@ -74,11 +74,11 @@ def main():
             ("x * x + 1", " (NumPy itself)"),
         ]:
             print(f"warm call {call:<14}{1e6 * seconds(WARM_CALL.format(call)):8.2f} µs{goal}")
-        for name, then in [("import", ""), ("import and decorate", "fusetune.jit(abs)")]:
-            print(
-                f"{name:<24}{1e3 * seconds(IMPORT.format(then)):8.1f} ms",
-                "" if then else "(at most 100)",
-            )
+        for name, then, goal in [
+            ("import", "", " (at most 100)"),
+            ("import and decorate", "fusetune.jit(abs)", ""),
+        ]:
+            print(f"{name:<24}{1e3 * seconds(IMPORT.format(then)):8.1f} ms{goal}")
 
         print(f"\n{'first call, ms':<24}{'no cache':>8}{'cached':>8}")
         rows = []

@@ -1,6 +1,6 @@
 """Times a suite under fusetune and its peers, in one run, and prints a Markdown table.
 
-    python benchmarks/race.py [--systems NumPy,XLA,Inductor,untuned,tuned] [--only A,B]
+    python benchmarks/race.py [--suite held_out] [--systems NumPy,tuned] [--only A,B] [--chart FILE]
 
 Every system gets all cores, its own array type and a freshly allocated result, which must match
 NumPy in float64 before it is timed. Rounds are interleaved, with a pause between systems so that
@@ -64,17 +64,30 @@ def print_row(*cells):
     print("|", " | ".join(cells), "|", flush=True)
 
 
+def draw(ratios, path):
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7, 0.8 + 0.25 * len(ratios)), layout="constrained")
+    axes = figure.subplots()
+    names = sorted(ratios, key=ratios.get)
+    axes.bar_label(axes.barh(names, [ratios[name] for name in names]), fmt="%.2f×", padding=3)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set(xlabel="speed over the fastest of NumPy, XLA and Inductor")
+    axes.margins(x=0.1, y=0.01)
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=110)
+
+
 def main():
     def names(text):
         return text.split(",")
 
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--suite", default="workloads", help="the module that holds SUITE")
-    parser.add_argument(
-        "--systems", default=["NumPy", "untuned", "tuned"], type=names, help=", ".join(SYSTEMS)
-    )
+    parser.add_argument("--systems", default=list(SYSTEMS), type=names, help="ours comes last")
     parser.add_argument("--only", type=names, help="programs, or kinds of program")
     parser.add_argument("--trials", type=int, default=64)
+    parser.add_argument("--chart", help="an image file to draw the speed-ups in")
     options = parser.parse_args()
     suite = importlib.import_module(options.suite).SUITE
     subject, roofline = options.systems[-1], Roofline.measure()
@@ -82,12 +95,15 @@ def main():
     print_row("µs", *options.systems, "speed-up", "roofline", "tuning")
     print_row("---", *["---:"] * (len(options.systems) + 3))
     ratios, tuning = {}, []
+    others = {system: [] for system in options.systems[:-1] if system in OURS}
     for name, workload in suite.items():
         if options.only and not {name, workload.kind} & {*options.only}:
             continue
         times, waits = race(workload, options)
         ratios[name] = min(times[s] for s in times if s in RIVALS) / times[subject]
         tuning.append(waits[subject])
+        for system, shares in others.items():
+            shares.append(times[subject] / times[system])
         least = roofline.least_seconds(fusetune.trace(workload.function, *workload.arguments()))
         cells = (f"{times[s] * 1e6:.0f}" if s in times else "–" for s in options.systems)
         figures = f"{ratios[name]:.2f}×", f"{least / times[subject]:.0%}", f"{tuning[-1]:.0f} s"
@@ -95,6 +111,11 @@ def main():
     mean, worst = statistics.geometric_mean(ratios.values()), min(ratios.values())
     print(f"\nSpeed-up: geometric mean {mean:.2f}×, worst {worst:.2f}×.")
     print(f"Median tuning time: {statistics.median(tuning):.1f} s.")
+    for system, shares in others.items():
+        mean, low, high = statistics.geometric_mean(shares), min(shares), max(shares)
+        print(f"Speed of {system} over {subject}: {mean:.2f}×, from {low:.2f} to {high:.2f}.")
+    if options.chart:
+        draw(ratios, options.chart)
 
 
 if __name__ == "__main__":

@@ -17,8 +17,8 @@ from fusetune.compiler.target import Target
 FORMAT_VERSION = 1
 
 Status: TypeAlias = Literal["ok", "illegal", "compile_error", "wrong_result", "crash", "timeout"]
-# A `trial` is a candidate of the search. The others are timed together, at the end of a run.
-Role: TypeAlias = Literal["trial", "unfused", "default", "finalist", "winner"]
+# A `trial` is a new candidate, and a `repeat` times one again. The others come at the end of a run.
+Role: TypeAlias = Literal["trial", "repeat", "unfused", "default", "finalist", "winner"]
 Sizes: TypeAlias = tuple[tuple[str, int], ...]  # a value for each of the program's symbols
 
 

@@ -116,7 +116,7 @@ def partition(
 
 def tile_kernel(parts: Partition, group: Group, schedule: Schedule, target: Target) -> TiledKernel:
     knobs = plan_kernel(group, schedule, parts.program, target)
-    block, notes = pad_and_pack(tile_and_fuse(knobs, parts.memory), knobs)
+    block, notes = pad_and_pack(tile_and_fuse(knobs, parts.memory), knobs, parts.program, target)
     return TiledKernel(knobs, with_default_nests(block, parts.program, target), tuple(notes))
 
 

@@ -76,7 +76,9 @@ class Estimator:
                 break
             now = kernel_choices(group.key, best.plan.knobs, options).get(name)
             changes = [{name: value} for value in _nearby(options[name], now)]
-            candidates = [changed_knobs(best.plan, each, options) for each in changes]
+            candidates = [
+                changed_knobs(best.plan, each, options, parts.program) for each in changes
+            ]
             for found in self.kernels(parts, group, candidates):
                 best = found if found.seconds < _CLEAR_GAIN * best.seconds else best
         return best

@@ -16,7 +16,7 @@ from fusetune.compiler.planning.nests import shapes_of
 from fusetune.compiler.schedule import Schedule
 from fusetune.compiler.target import Target
 from fusetune.cost_models.instructions import count_instructions
-from fusetune.cost_models.traffic import Footprint, Traffic, nest_traffic
+from fusetune.cost_models.traffic import USABLE, Footprint, Traffic, nest_traffic
 
 # Features may be added freely. Raise this when one of them changes its meaning, or when the
 # analytical model changes, since learned models correct its prediction.
@@ -87,12 +87,11 @@ def kernel_features(kernel: TiledKernel, program: Program, target: Target) -> di
     threads = cycles / max(counts["elapsed_cycles"], 1)
     found = {name: counts[name] for name in (*_COUNTS, "copies", "tile_visits")}
     found |= {f"{name}_per_cycle": counts[name] / cycles for name in _SHARES}
-    for level, (fetched, fits) in enumerate(
-        zip(traffic.fetched, survey.capacities, strict=True), 1
-    ):
-        # What fits a cache is still there from the last call.
-        stays = traffic.total.size <= fits * (threads if level < 3 else 1)
-        size, bursts, _ = fetched.times(0 if stays else 1)
+    # What fits a cache is still there from the last call, unless other kernels have pushed it out.
+    in_play = max(traffic.total.size, _interface_bytes(program))
+    for level, (fetched, fits) in enumerate(zip(traffic.fetched, target.caches, strict=True), 1):
+        fullness = in_play / fits / (threads if level < 3 else 1)
+        size, bursts, _ = fetched.times(min(max(fullness - 0.6, 0), 1))
         found |= {f"l{level}_bytes": size, f"l{level}_bursts": bursts}
         found[f"l{level}_bytes_per_cycle"] = size / cycles
     found |= {f"footprint_over_l{n}": traffic.total.size / target.caches[n - 1] for n in (2, 3)}
@@ -112,12 +111,17 @@ def kernel_features(kernel: TiledKernel, program: Program, target: Target) -> di
     return {name: float(found.get(name, 0)) for name in FEATURES}
 
 
+def _interface_bytes(program: Program) -> int:
+    values = {*(argument.value for argument in program.arguments), *program.results}
+    return sum(program.estimate(value.size) * value.dtype.itemsize for value in values)
+
+
 class _Survey:
     """Walks a kernel's loops and adds up what runs in them."""
 
     def __init__(self, program: Program, target: Target) -> None:
         self.program, self.target = program, target
-        self.capacities = [0.8 * size for size in target.caches]
+        self.capacities = [USABLE * size for size in target.caches]
         self.counts = defaultdict[str, float](float)
         self.values = dict(program.typical_sizes)  # and those of a tile in the middle
         self.moves_with: dict[Buffer, set[str]] = {}

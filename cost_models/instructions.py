@@ -53,6 +53,9 @@ def count_instructions(
                     strides, along, nest.lanes, nest.row_loop
                 )
 
+    if nest.row_loop is not None:
+        counts["loads"] -= vectors * registers * shapes.slides(nest.row_loop) * (1 - 1 / nest.rows)
+
     combiners = [out.combiner for out in op.outputs if out.combiner]
     combining = sum(1 if name in ("add", "multiply") else 3 for name in combiners)
     work = body_work(op.body) + combining - is_contraction(op)

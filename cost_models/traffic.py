@@ -13,6 +13,7 @@ from fusetune.compiler.ir.loops import Buffer
 from fusetune.compiler.planning.nests import Strides
 from fusetune.compiler.target import CACHE_LINE
 
+USABLE = 0.8  # the share of a cache that data can fill before lines push each other out
 _PAGE = 4096
 
 
@@ -90,7 +91,7 @@ def _footprint(buffer: Buffer, strides: Strides, box: Sequence[int]) -> Footprin
         else:
             rows, spacing = rows * count, spacing or math.gcd(stride, _PAGE)
     length = max(length, CACHE_LINE) + CACHE_LINE // 2 * (spacing % CACHE_LINE != 0)
-    return Footprint(rows * length, rows, rows * max(length, spacing))
+    return Footprint(rows * length, rows, rows * max(length, USABLE * spacing))
 
 
 def _sum(footprints: Sequence[Footprint]) -> Footprint:

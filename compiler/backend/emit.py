@@ -117,7 +117,11 @@ class _Function:
             self.accumulators |= inside
             self._enter(loop, counter)
             body() if body else self.block(loop.body)
-            out.line(f"{following} = add nsw i64 {counter}, {loop.step}")
+            # LLVM's strength reduction is half of its time, and only pays in a tight reduction.
+            # Elsewhere `freeze` hides the counter from it.
+            step = f"add nsw i64 {counter}, {loop.step}"
+            is_tight = carried and not any(isinstance(each, Loop) for each in loop.body)
+            out.line(f"{following} = {step if is_tight else f'freeze i64 {out.value(step)}'}")
             more = out.value(f"icmp slt i64 {following}, {stop}")
             out.line(f"br i1 {more}, label %{head}, label %{after}")
         last = out.block

@@ -116,7 +116,9 @@ def plan_kernel(group: Group, schedule: Schedule, program: Program, target: Targ
     split = bool(knobs.split_reduction)
     if knobs.tile_sizes is None:
         shapes, nests = [stage.shapes for stage in whole], [stage.nest for stage in whole]
-        wanted, split = choose_tiles(group, shapes, nests, threaded, knobs.split_reduction, target)
+        wanted, split = choose_tiles(
+            group, shapes, nests, threaded, knobs.split_reduction, program, target
+        )
     else:
         wanted = [*knobs.tile_sizes, *[0 if knobs.tile_sizes else 1] * len(extents)]
     tile_sizes = tuple(

@@ -10,7 +10,7 @@ from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.loops import Block, Compute, Nest, map_computes
 from fusetune.compiler.ir.ranges import Ranges
-from fusetune.compiler.ir.structured import Generic, Program, loop_name
+from fusetune.compiler.ir.structured import Generic, Operand, Program, loop, loop_name
 from fusetune.compiler.ir.work import body_work, is_contraction, widest_type
 from fusetune.compiler.schedule import Knobs
 from fusetune.compiler.target import Target
@@ -22,6 +22,7 @@ Strides = tuple[int | None, ...]
 
 SMALL_STRIDE = 4  # up to this, loading everything and picking beats loading lane by lane
 _WORTH_PACKING = 12  # uses of each element
+_NARROW_ROW = 256  # bytes, up to which packing brings rows no closer together
 _LARGEST_BODY = 6000  # instructions after unrolling, beyond which compiling takes seconds
 
 
@@ -78,12 +79,27 @@ class Shapes:
         is_small = stride is not None and 0 < stride <= SMALL_STRIDE and strides not in self.outputs
         return 1.5 * (stride or 0) if is_small else 1.5 * lanes
 
+    def slides(self, loop: int) -> int:
+        """How many inputs read what another one reads in the next step of `loop`, as in a stencil."""
+        return _slides(self.op.inputs, loop)
+
     def vector_loops(self) -> list[int]:
         legal = self.op.parallel_loops if self.op.is_ordered else range(len(self.extents))
         return [loop for loop in legal if self.extents[loop] > 1]
 
     def row_loops(self, vector_loop: int | None) -> list[int]:
         return [n for n in self.op.parallel_loops if n != vector_loop and self.extents[n] > 1]
+
+
+@lru_cache(1024)
+def _slides(inputs: tuple[Operand, ...], number: int) -> int:
+    step = {loop_name(number): loop(number) + 1}
+    moved = {
+        Operand(value, tuple(ix.substitute(index, step) for index in indices))
+        for value, indices in inputs
+        if indices and any(loop_name(number) in ix.variables(index) for index in indices)
+    }
+    return len(moved & {*inputs})
 
 
 def choose_nest(shapes: Shapes, knobs: Knobs, target: Target) -> Nest:
@@ -152,7 +168,10 @@ def worth_packing(shapes: Shapes, nest: Nest) -> list[bool]:
             return False
         if shapes.reuse(strides) < _WORTH_PACKING:
             return False
-        return strides[nest.vector_loop] != 1 or is_contraction(shapes.op)
+        if strides[nest.vector_loop] != 1:
+            return True
+        spacing = max((abs(strides[n] or 0) for n in shapes.op.reductions), default=0)
+        return is_contraction(shapes.op) and spacing * widest_type(shapes.op).itemsize > _NARROW_ROW
 
     return list(map(is_worth, shapes.inputs))
 
@@ -166,17 +185,18 @@ def permutation(wanted: Sequence[int] | None, loops: Sequence[int]) -> tuple[int
 def _vector_cost(shapes: Shapes, loop: int, lanes: int) -> float:
     """About how many instructions each point takes with this loop as the vector loop."""
     op, run = shapes.op, shapes.run(loop)
-    cost: float = body_work(op.body) + len(op.outputs)
+    contracts = is_contraction(op)
+    cost: float = body_work(op.body) + len(op.outputs) - contracts
     row_loop = _row_loop(shapes, loop)
     for strides in shapes.streams:
         reuse, is_output = shapes.reuse(strides), strides in shapes.outputs
         shuffles = shapes.shuffles(strides, loop, lanes, row_loop)
-        cost += 0.5 / (reuse if is_output else 1)
+        cost += 0.5 / (reuse if is_output else min(reuse, 4) if contracts else 1)
         cost += shuffles / (reuse if is_output or reuse >= _WORTH_PACKING else 1)
     steps = -(-run // min(lanes, 1 << run.bit_length() - 1))
     if loop in op.reductions:
         others = math.prod(shapes.extents[n] for n in op.reductions) / run
-        cost += 8 / (steps * max(others, 1)) + is_contraction(op)
+        cost += 8 / (steps * max(others, 1)) + contracts
     return (cost * steps + 1) / run
 
 
@@ -187,7 +207,8 @@ def _row_loop(shapes: Shapes, vector_loop: int) -> int | None:
         moving = [strides for strides in shapes.streams if strides[vector_loop] != 0]
         shared = sum(strides[loop] == 0 for strides in moving)
         turned = sum(_turns(shapes, strides, vector_loop, loop) for strides in moving)
-        return (shared + 2 * turned) * min(shapes.extents[loop], 4)
+        slides = 0 if loop in shapes.collapsed_into(vector_loop) else shapes.slides(loop)
+        return (shared + slides + 2 * turned) * min(shapes.extents[loop], 4)
 
     return max(reversed(shapes.row_loops(vector_loop)), key=gain, default=None)
 
@@ -204,16 +225,41 @@ def _register_tile(
     op, vectors = shapes.op, shapes.run(vector_loop) // lanes
     work = body_work(op.body) + len(op.inputs)
     if row_loop is not None and is_contraction(op):
-        unroll = max(min(target.vector_registers // 8, vectors), 1)
-        return unroll, min(max((target.vector_registers - unroll - work + 1) // unroll, 4), 8)
+        columns = -(-shapes.run(vector_loop, row_loop) // lanes)
+        return _product_tile(columns, shapes.extents[row_loop], target.vector_registers - work + 2)
     if row_loop is not None and any(
         _turns(shapes, s, vector_loop, row_loop) for s in shapes.streams
     ):
         return 1, 8 if work <= 32 else 4
+    if row_loop is not None and row_loop not in shapes.collapsed_into(vector_loop):
+        if 3 * shapes.slides(row_loop) >= len(op.inputs) > 0:
+            return 1, 4
+        shared = (s[row_loop] == 0 and s[vector_loop] == 1 for s in shapes.inputs if s)
+        if vector_loop in op.reductions and work <= 4 and any(shared):
+            return max(min(2, vectors), 1), 4
     if op.reductions and work <= 12:
         return max(min(4, vectors), 1), 1
     # A long body is one chain of dependent instructions, and needs others beside it.
     return (1 if vectors < 8 or work > 256 else 4 if work > 16 and vectors >= 16 else 2), 1
+
+
+@lru_cache(256)
+def _product_tile(vectors: int, rows: int, registers: int) -> tuple[int, int]:
+    """The vectors and rows of the register tile that covers this many of each in the least time."""
+
+    def pieces(size: int, step: int) -> list[tuple[int, int]]:
+        return [(size // step, step), (size % step > 0, size % step)]
+
+    def cycles(tile: tuple[int, int]) -> float:
+        # Two FMAs or loads start in a cycle, and an FMA takes four. Wide panels fill more of L1.
+        return (1 + 0.01 * tile[0]) * sum(
+            across * down * (max(width * height, width + height, 8) + 0.1 * (width + height) + 0.5)
+            for across, width in pieces(vectors, tile[0])
+            for down, height in pieces(rows, tile[1])
+        )
+
+    tiles = [(u, r) for u in range(1, 5) for r in range(1, 9) if u * r + u + 1 <= registers]
+    return min(tiles, key=cycles, default=(2, 4))
 
 
 def _order(shapes: Shapes, vector_loop: int | None, knobs: Knobs) -> tuple[int, ...]:

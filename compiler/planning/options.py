@@ -112,7 +112,9 @@ def kernel_choices(key: str, kernels: Mapping[str, Knobs], options: Options) -> 
     return choices
 
 
-def changed_knobs(plan: KernelPlan, changes: Choices, options: Options) -> dict[str, Knobs]:
+def changed_knobs(
+    plan: KernelPlan, changes: Choices, options: Options, program: Program
+) -> dict[str, Knobs]:
     """The plan's knobs after these changes. Knobs that were fitted to an old value are reset."""
     key, kernels = plan.group.key, plan.knobs
     for name, value in changes.items():
@@ -147,10 +149,12 @@ def changed_knobs(plan: KernelPlan, changes: Choices, options: Options) -> dict[
             kernels[entry] = replace(old, row_loop=value, rows=max(old.rows or 1, 2))
         else:
             kernels[entry] = replace(old, **{knob: value})
-    return _with_whole_register_tiles(plan, kernels)
+    return _with_whole_register_tiles(plan, kernels, program)
 
 
-def _with_whole_register_tiles(plan: KernelPlan, kernels: dict[str, Knobs]) -> dict[str, Knobs]:
+def _with_whole_register_tiles(
+    plan: KernelPlan, kernels: dict[str, Knobs], program: Program
+) -> dict[str, Knobs]:
     """Round the tile sizes, so that only the last tile has a tail."""
     key = plan.group.key
     if (sizes := kernels[key].tile_sizes) is None:
@@ -162,6 +166,6 @@ def _with_whole_register_tiles(plan: KernelPlan, kernels: dict[str, Knobs]) -> d
         row_loop = nest.row_loop if knobs.row_loop is None else knobs.row_loop
         rows = knobs.rows or nest.rows
         nests.append(replace(nest, lanes=lanes, unroll=unroll, row_loop=row_loop, rows=rows))
-    steps = register_steps(plan.group, nests)
+    steps = register_steps(plan.group, nests, program)
     rounded = [size and max(round(size / n), 1) * n for size, n in zip(sizes, steps, strict=True)]
     return {**kernels, key: replace(kernels[key], tile_sizes=rounded)}

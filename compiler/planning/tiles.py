@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Sequence
+from itertools import compress
 
 from fusetune.compiler.ir.loops import Nest
 from fusetune.compiler.ir.structured import Program
 from fusetune.compiler.ir.work import body_work, is_contraction, points, widest_type
-from fusetune.compiler.planning.nests import Shapes
+from fusetune.compiler.planning.nests import Shapes, worth_packing
 from fusetune.compiler.target import Target
 from fusetune.compiler.transforms.grouping import Group
 
 _WORTH_THREADS = 20_000  # vector instructions, some 5 µs
 _TILES_FOR_EACH_THREAD = 16
-_ROWS_IN_A_SWEEP = 32
+_ROWS_IN_A_SWEEP, _DEPTH_OF_A_SLAB = 32, 256
+_NEGLIGIBLE = 0.01  # of a kernel's work: such an op may as well run on a part of a vector
 _SHORTEST_ROW = 64  # vectors
 _HALOS_IN_A_TILE, _WIDEST_HALO = 6, 16
 
@@ -27,11 +29,13 @@ def is_worth_threads(group: Group, program: Program, target: Target) -> bool:
     return target.threads > 1 and work > _WORTH_THREADS
 
 
-def register_steps(group: Group, nests: Sequence[Nest]) -> list[int]:
+def register_steps(group: Group, nests: Sequence[Nest], program: Program) -> list[int]:
     """For each of the root's loops, what a tile size should be a multiple of."""
     root = group.root
-    steps = [nests[-1].step(n) for n in range(len(root.bounds))]
-    for op, nest in zip(group.ops, nests, strict=True):
+    work = [points(op, program) * (body_work(op.body) + 1) for op in group.ops]
+    matters = [each >= _NEGLIGIBLE * sum(work) for each in work]
+    steps = [nests[-1].step(n) if matters[-1] else 1 for n in range(len(root.bounds))]
+    for op, nest in compress(zip(group.ops, nests, strict=True), matters):
         for n in root.parallel_loops:
             if op.bounds[n : n + 1] == root.bounds[n : n + 1] and is_contraction(op):
                 steps[n] = nest.step(n)
@@ -46,6 +50,7 @@ def choose_tiles(
     nests: Sequence[Nest],
     threaded: bool,
     split: bool | None,
+    program: Program,
     target: Target,
 ) -> tuple[list[int], bool]:
     """Tile sizes for the root's loops, and whether tiles of a reduction keep partial results."""
@@ -57,17 +62,24 @@ def choose_tiles(
     loops = [n for n in shared if n not in root.reductions]
     tiles = _TILES_FOR_EACH_THREAD * target.threads if threaded else 1
 
-    steps = register_steps(group, nests)
+    steps = register_steps(group, nests, program)
     few_results = math.prod(-(-extents[n] // steps[n]) for n in loops) < min(
         tiles, 2 * target.threads
     )
-    sweeps = nest.vector_loop in root.parallel_loops and not is_contraction(root)
     reduced = [n for n in shared if n in root.reductions]
-    if reduced and sweeps and math.prod(extents[n] for n in reduced) > 4 * _ROWS_IN_A_SWEEP:
+    depth = math.prod(extents[n] for n in reduced)
+    products = [(s, n) for s, n in zip(stages, nests, strict=True) if is_contraction(s.op)]
+    if is_contraction(root) and split is not False and _is_deep(shapes, depth, target):
+        # Both operands pass through the cache once, and the small result stays in it.
+        _shrink(sizes, reduced, steps, depth / _DEPTH_OF_A_SLAB)
+        _shrink(sizes, loops, steps, tiles // 4 / (depth / _DEPTH_OF_A_SLAB))
+        return _whole_as_zero(sizes, extents), threaded or bool(split)
+    if depth > 4 * _ROWS_IN_A_SWEEP and _sweeps_rows(shapes, nest, reduced):
+        products = []
         # Going down a whole column before the next would fetch each row from memory many times.
-        _shrink(sizes, reduced, steps, math.prod(extents[n] for n in reduced) / _ROWS_IN_A_SWEEP)
+        _shrink(sizes, reduced, steps, depth / _ROWS_IN_A_SWEEP)
         done = math.prod(-(-extents[n] // sizes[n]) for n in reduced)
-        wide = nest.vector_loop is not None and extents[nest.vector_loop] > 256 * nest.lanes
+        wide = math.prod(extents[n] for n in root.parallel_loops) > 256 * nest.lanes
         split = threaded and not wide and done >= tiles if split is None else split
         tiles = 1 if split else tiles
     elif reduced and (few_results or not loops) and split is not False:
@@ -80,7 +92,6 @@ def choose_tiles(
         for stage in stages[:-1]
         for out in stage.op.outputs
     )
-    products = [(s, n) for s, n in zip(stages, nests, strict=True) if is_contraction(s.op)]
     if len(products) == 1 and products[0][0].extents[: len(loops)] == extents[: len(loops)]:
         _block_product(sizes, loops, *products[0], tiles // 4, target)
     else:
@@ -96,7 +107,28 @@ def choose_tiles(
         if nest.vector_loop is not None and len(loops) > 1:
             least[nest.vector_loop] = max(steps[nest.vector_loop], _SHORTEST_ROW * nest.lanes)
         _shrink(sizes, loops, least, max(fits, tiles // 4 if products else tiles))
-    return [0 if size >= n else size for size, n in zip(sizes, extents, strict=True)], bool(split)
+    return _whole_as_zero(sizes, extents), bool(split)
+
+
+def _whole_as_zero(sizes: Sequence[int], extents: Sequence[int]) -> list[int]:
+    return [0 if size >= extent else size for size, extent in zip(sizes, extents, strict=True)]
+
+
+def _is_deep(product: Shapes, depth: int, target: Target) -> bool:
+    """Whether a product sums far more terms than it has rows and columns."""
+    itemsize = widest_type(product.op).itemsize
+    results = math.prod(product.extents[n] for n in product.op.parallel_loops)
+    return depth >= 8 * _DEPTH_OF_A_SLAB and results * itemsize <= target.caches[0] // 2
+
+
+def _sweeps_rows(shapes: Shapes, nest: Nest, reduced: Sequence[int]) -> bool:
+    """Whether the root adds up the rows of a matrix that it reads in place."""
+    along = nest.vector_loop
+    if along is None or along in shapes.op.reductions or not reduced:
+        return False
+    inputs = zip(shapes.inputs, worth_packing(shapes, nest), strict=True)
+    unpacked = (strides for strides, is_packed in inputs if not is_packed)
+    return any(not s or (s[along] != 0 and any(s[n] != 0 for n in reduced)) for s in unpacked)
 
 
 def _shrink(sizes: list[int], loops: Sequence[int], steps: Sequence[int], factor: float) -> None:
@@ -111,7 +143,7 @@ def _shrink(sizes: list[int], loops: Sequence[int], steps: Sequence[int], factor
 def _block_product(
     sizes: list[int], loops: Sequence[int], shapes: Shapes, nest: Nest, tiles: int, target: Target
 ) -> None:
-    """One register tile's width of columns at a time, against as many rows as L2 holds."""
+    """As many columns at a time as L1 holds, against as many rows as L2 holds."""
     steps = [nest.step(n) for n in range(len(shapes.extents))]
     blocked = [n for n in (nest.row_loop, nest.vector_loop) if n is not None and n in loops]
     batch = [n for n in loops if n not in blocked]
@@ -123,9 +155,7 @@ def _block_product(
         return
     _shrink(sizes, batch, steps, batches)
     for n in blocked:
-        if n == nest.vector_loop and sizes[n] * row_bytes > target.caches[0] // 2:
-            sizes[n] = steps[n]
-        else:
-            _shrink(sizes, [n], steps, sizes[n] * row_bytes / (target.caches[1] // 2))
+        cache = target.caches[0 if n == nest.vector_loop else 1]
+        _shrink(sizes, [n], steps, sizes[n] * row_bytes / (cache // 2))
     count = math.prod(-(-shapes.extents[n] // sizes[n]) for n in loops)
     _shrink(sizes, blocked, steps, tiles / count)

@@ -14,23 +14,29 @@ from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.loops import Block, Buffer, Compute, Loop, Statement, View, When, guarded
 from fusetune.compiler.ir.ranges import Ranges, Span, image, upper_bound
-from fusetune.compiler.ir.structured import Operand, Shape, loop_name
+from fusetune.compiler.ir.structured import Operand, Program, Shape, loop_name
 from fusetune.compiler.planning.kernels import KernelPlan, vector_axis
+from fusetune.compiler.target import Target
 from fusetune.compiler.transforms.padding_values import padding_values
 from fusetune.compiler.transforms.regions import Box, largest_size, operand_region
 from fusetune.compiler.transforms.tile_ops import copy, fill, tile_view
 from fusetune.compiler.transforms.tiling import depth_of
 
 
-def pad_and_pack(block: Block, plan: KernelPlan) -> tuple[Block, list[str]]:
+def pad_and_pack(
+    block: Block, plan: KernelPlan, program: Program, target: Target
+) -> tuple[Block, list[str]]:
     """Also gives the reason for each op that was to be padded and is not."""
-    padder = _Padder(plan)
+    padder = _Padder(plan, program, target)
     return padder.block(block, []), padder.notes
 
 
 class _Padder:
-    def __init__(self, plan: KernelPlan) -> None:
-        self.plan = plan
+    def __init__(self, plan: KernelPlan, program: Program, target: Target) -> None:
+        self.plan, self.program = plan, program
+        self.largest_pack = (
+            target.caches[2] // 4
+        )  # bytes; a larger one is no nearer than its source
         self.notes: list[str] = []
         self.levels: list[list[Statement]] = []  # what stands so far in each enclosing loop
         self.written_at: dict[Buffer, int] = {}
@@ -82,7 +88,11 @@ class _Padder:
             if stage.packs[position] or grows(operand):
                 hoist = stage.hoists[position] if stage.hoists else None
                 level = self._level(operand, compute, inputs[position], loops, hoist, ranges)
-                view, valid, padded, crossed = staged(f"pack{op.id}_{position}", operand, level)
+                name = f"pack{op.id}_{position}"
+                view, valid, padded, crossed = staged(name, operand, level)
+                if hoist is None and crossed and self._bytes(view.buffer) > self.largest_pack:
+                    level = max(depth_of(valid + padded, loops), self.plan.parallel_loops)
+                    view, valid, padded, crossed = staged(name, operand, level)
                 body = _filled(view, operand, valid, padded, values[position])
                 body += (copy(inputs[position], view, operand.value, valid),)
                 for each in reversed(crossed):
@@ -113,6 +123,9 @@ class _Padder:
             errors=tuple(view and written(f"lost{o.value.id}", o, view) for o, view in errors),
         )
         self.levels[-1] += [compute, *after]
+
+    def _bytes(self, buffer: Buffer) -> int:
+        return self.program.estimate(buffer.size) * buffer.dtype.itemsize
 
     def _padding(
         self, compute: Compute, outputs: list[Operand], ranges: Ranges

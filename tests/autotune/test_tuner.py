@@ -43,8 +43,9 @@ def test_a_crash_is_recorded_and_a_second_run_goes_on_from_the_first(tmp_path, m
     measure, calls = Worker.measure, []
 
     def crash_the_third(self, schedule, *limits):
-        calls.append(schedule)
-        if len(calls) == 3:
+        is_new = schedule not in calls
+        calls.extend([schedule] * is_new)
+        if is_new and len(calls) == 3:
             self._child[0].send_signal(signal.SIGSEGV)
         return measure(self, schedule, *limits)
 
@@ -55,7 +56,9 @@ def test_a_crash_is_recorded_and_a_second_run_goes_on_from_the_first(tmp_path, m
             store,
             trials=5,
             seed=1,
-            on_trial=lambda _: stored_at_once.append(len(store.measurements())),
+            on_trial=lambda _: stored_at_once.append(
+                sum(each.role == "trial" for each in store.measurements())
+            ),
         )
         second = run(store, trials=3, seed=1)
         best = store.best(first.workload.program.hash, TARGET, pipeline.CODEGEN_VERSION)
@@ -128,6 +131,16 @@ def test_what_one_program_measured_serves_the_same_kernel_in_another():
     default = pipeline.plan(pupil, fusetune.Schedule(), TARGET).explicit(fusetune.Schedule())
     space.tell([made_up(pupil, default, 1.0)])
     assert taught.schedule.kernels.items() <= space.ask(progress=1).kernels.items()
+
+
+def test_a_lucky_leader_is_timed_again_and_loses_its_place():
+    program = fusetune.trace(softmax, X)
+    space = Space(Estimator(program, TARGET, AnalyticalModel()), lambda keys: [], seed=0)
+    sound, lucky = (fusetune.Schedule(unroll=n) for n in (1, 2))
+    space.tell([made_up(program, sound, 1.0)] * 3 + [made_up(program, lucky, 0.5)])
+    assert space.unconfirmed_leader() == lucky
+    space.tell([made_up(program, lucky, 2.0)])
+    assert space.unconfirmed_leader() is None
 
 
 @pytest.mark.parametrize(("rival", "wins"), [(0.99, False), (0.9, True), (1.2, False)])

@@ -5,7 +5,7 @@
 ; have joined the job. While one call has the pool, others run alone on their own threads.
 
 %Share = type { i64, i64, [14 x i64] }   ; the next task and the end, alone in their cache lines
-%Job = type { ptr, ptr, i64 }            ; task, context, threads
+%Job = type { ptr, ptr, i64, i32 }       ; task, context, threads, the caller's CPU
 
 @shares = internal global [$most_threads x %Share] zeroinitializer, align 128
 @job = internal global %Job zeroinitializer, align 128
@@ -72,6 +72,8 @@ publish:
   store ptr %task, ptr @job
   store ptr %context, ptr getelementptr (%Job, ptr @job, i32 0, i32 1)
   store i64 %threads, ptr getelementptr (%Job, ptr @job, i32 0, i32 2)
+  %cpu = call i32 @sched_getcpu()
+  store atomic i32 %cpu, ptr getelementptr (%Job, ptr @job, i32 0, i32 3) monotonic, align 4
   store atomic i64 1, ptr @open release, align 8
   atomicrmw add ptr @generation, i64 1 seq_cst
   %sleepers = load atomic i64, ptr @sleepers seq_cst, align 8
@@ -145,6 +147,7 @@ entry:
   %me = ptrtoint ptr %argument to i64
   br label %help
 help:
+  call void @step_aside()
   %seen = load atomic i64, ptr @generation seq_cst, align 8
   atomicrmw add ptr @joined, i64 1 seq_cst
   %open = load atomic i64, ptr @open seq_cst, align 8
@@ -186,6 +189,39 @@ get_up:
   br label %help
 }
 
+; Linux may wake a worker on the caller's CPU and leave it there, while another CPU idles.
+define internal void @step_aside() nounwind {
+entry:
+  %allowed = alloca [128 x i8]
+  %others = alloca [128 x i8]
+  %mine = call i32 @sched_getcpu()
+  %callers = load atomic i32, ptr getelementptr (%Job, ptr @job, i32 0, i32 3) monotonic, align 4
+  %same = icmp eq i32 %mine, %callers
+  %known = icmp ult i32 %mine, 1024
+  %crowded = and i1 %same, %known
+  br i1 %crowded, label %ask, label %done
+ask:
+  %error = call i32 @sched_getaffinity(i32 0, i64 128, ptr %allowed)
+  %answered = icmp eq i32 %error, 0
+  br i1 %answered, label %move, label %done
+move:
+  %mask = load i1024, ptr %allowed, align 1
+  store i1024 %mask, ptr %others, align 1
+  %byte = lshr i32 %mine, 3
+  %position = and i32 %mine, 7
+  %wide_bit = shl i32 1, %position
+  %bit = trunc i32 %wide_bit to i8
+  %place = getelementptr i8, ptr %others, i32 %byte
+  %old = load i8, ptr %place
+  %new = xor i8 %old, %bit
+  store i8 %new, ptr %place
+  call i32 @sched_setaffinity(i32 0, i64 128, ptr %others)
+  call i32 @sched_setaffinity(i32 0, i64 128, ptr %allowed)
+  br label %done
+done:
+  ret void
+}
+
 ; Now and then give way, in case the thread that is waited for needs this very core.
 define internal void @relax(i64 %spins) nounwind {
   %phase = and i64 %spins, 255
@@ -218,4 +254,5 @@ declare i32 @pthread_cond_init(ptr, ptr)
 declare i32 @pthread_cond_wait(ptr, ptr)
 declare i32 @pthread_cond_broadcast(ptr)
 declare i32 @sched_yield()
+$linux_only
 declare i32 @clock_gettime(i32, ptr)

@@ -9,11 +9,22 @@ from fusetune.compiler.backend.runtime.resident import Resident
 from fusetune.compiler.target import Target
 
 _SPIN_NANOSECONDS = 300_000
+_LINUX_ONLY = (
+    "@sched_getcpu()",
+    "@sched_getaffinity(i32, i64, ptr)",
+    "@sched_setaffinity(i32, i64, ptr)",
+)
 
 
 def _values(target: Target) -> dict[str, object]:
     pause = "@llvm.x86.sse2.pause()" if target.is_x86 else "@llvm.aarch64.hint(i32 1)"
-    return {"most_threads": MOST_THREADS, "spin_nanoseconds": _SPIN_NANOSECONDS, "pause": pause}
+    form = "declare i32 {}" if "linux" in target.triple else "define i32 {} {{ ret i32 -1 }}"
+    return {
+        "most_threads": MOST_THREADS,
+        "spin_nanoseconds": _SPIN_NANOSECONDS,
+        "pause": pause,
+        "linux_only": "\n".join(map(form.format, _LINUX_ONLY)),
+    }
 
 
 def _start(pool: Library) -> None:
