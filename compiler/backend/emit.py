@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
+from typing import TypeGuard
 
 from fusetune.compiler.backend.frame import SETTINGS, WORKER, Frame
 from fusetune.compiler.backend.instructions import (
     Operand,
     any_lane,
+    call_libm,
     cast,
     llvm_type,
     numbers,
@@ -18,7 +21,18 @@ from fusetune.compiler.backend.writer import Writer
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.index import Index
-from fusetune.compiler.ir.loops import Assign, Block, Buffer, Fail, Let, Loop, Store, When, walk
+from fusetune.compiler.ir.loops import (
+    Assign,
+    Block,
+    Buffer,
+    Fail,
+    Let,
+    Loop,
+    Statement,
+    Store,
+    When,
+    walk,
+)
 
 ENTRY = "fusetune_entry"
 
@@ -83,8 +97,10 @@ class _Function:
         self.module.functions.append("\n".join([*lines, f"  ret {result}", "}", ""]))
 
     def block(self, block: Block) -> None:
-        for statement in block:
+        for position, statement in enumerate(block):
             match statement:
+                case Let(op="libm"):
+                    self._libm(statement, block[position:])
                 case Let(name, _, dtype, lanes):
                     self.values[name] = Operand(self._let(statement), dtype, lanes)
                 case Assign(variable, value):
@@ -209,6 +225,22 @@ class _Function:
         pool = out.value(f"inttoptr i64 {out.index(ix.variable('pool'))} to ptr")
         sizes = (out.index(size) for size in (ix.product(counts), ix.variable("threads")))
         out.line(f"call void {pool}(ptr {name}, ptr {context}, i64 {', i64 '.join(sizes)})")
+
+    def _libm(self, first: Let, rest: Block) -> None:
+        """Takes along the like calls right after it whose arguments are there too."""
+
+        def is_ready(each: Statement) -> TypeGuard[Let]:
+            return (
+                isinstance(each, Let)
+                and (each.op, each.attribute) == (first.op, first.attribute)
+                and all(name in self.values for name in each.args)
+            )
+
+        if first.name not in self.values:
+            lets = list(filter(is_ready, takewhile(is_ready, rest)))
+            vectors = [[self.values[name] for name in each.args] for each in lets]
+            for each, text in zip(lets, call_libm(self.out, first.attribute, vectors), strict=True):
+                self.values[each.name] = Operand(text, each.dtype, each.lanes)
 
     def _let(self, let: Let) -> str:
         out, args = self.out, [self.values[name] for name in let.args]

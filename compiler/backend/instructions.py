@@ -122,8 +122,6 @@ def write_instruction(out: Writer, let: Let, args: Sequence[Operand]) -> str:
             return out.value(f"bitcast {args[0]} to {result}")
         case "cast":
             return cast(out, args[0], dtype)
-        case "libm":
-            return _call_libm(out, let.attribute, args[0], args[1], args[2:])
     raise AssertionError(f"{op} is no primitive")
 
 
@@ -167,25 +165,37 @@ def any_lane(out: Writer, condition: Operand) -> str:
     return out.call("i1", f"llvm.vector.reduce.or.v{condition.lanes}i1", [condition])
 
 
-def _call_libm(
+def call_libm(out: Writer, function: str, vectors: Sequence[Sequence[Operand]]) -> list[str]:
+    """Each vector has a mask, a usual result, and arguments for the C library in the masked lanes.
+
+    They share one cold branch. With one each, LLVM would compute the vectors one after another.
+    """
+    needed = "false"
+    for rare, *_ in vectors:
+        needed = out.value(f"or i1 {needed}, {any_lane(out, rare)}")
+    with out.branch(needed, rarely=True) as skipped:
+        patched = [_patched(out, function, rare, usual, args) for rare, usual, *args in vectors]
+        taken = out.block
+    return [
+        out.value(
+            f"phi {llvm_type(old.dtype, old.lanes)} [{old.text}, %{skipped}], [{new}, %{taken}]"
+        )
+        for (_, old, *_), new in zip(vectors, patched, strict=True)
+    ]
+
+
+def _patched(
     out: Writer, function: str, rare: Operand, usual: Operand, args: Sequence[Operand]
 ) -> str:
-    """`usual`, but in the lanes of `rare` what the C library gives. That path is kept cold."""
     dtype, lanes = usual.dtype, usual.lanes
-    result = llvm_type(dtype, lanes)
-    with out.branch(any_lane(out, rare), rarely=True) as skipped:
-        wide = [Operand(cast(out, arg, DType.F64), DType.F64, lanes) for arg in args]
-        exact = "poison"
-        for lane in range(lanes):
-            parts = [
-                w.text if lanes == 1 else out.value(f"extractelement {w}, i32 {lane}") for w in wide
-            ]
-            one = out.call("double", function, [f"double {part}" for part in parts])
-            into = f"{llvm_type(DType.F64, lanes)} {exact}"
-            exact = (
-                one if lanes == 1 else out.value(f"insertelement {into}, double {one}, i32 {lane}")
-            )
-        narrow = cast(out, Operand(exact, DType.F64, lanes), dtype)
-        patched = out.value(f"select {rare}, {result} {narrow}, {usual}")
-        taken = out.block
-    return out.value(f"phi {result} [{usual.text}, %{skipped}], [{patched}, %{taken}]")
+    wide = [Operand(cast(out, arg, DType.F64), DType.F64, lanes) for arg in args]
+    exact = "poison"
+    for lane in range(lanes):
+        parts = [
+            w.text if lanes == 1 else out.value(f"extractelement {w}, i32 {lane}") for w in wide
+        ]
+        one = out.call("double", function, [f"double {part}" for part in parts])
+        into = f"{llvm_type(DType.F64, lanes)} {exact}"
+        exact = one if lanes == 1 else out.value(f"insertelement {into}, double {one}, i32 {lane}")
+    narrow = Operand(cast(out, Operand(exact, DType.F64, lanes), dtype), dtype, lanes)
+    return out.value(f"select {rare}, {narrow}, {usual}")

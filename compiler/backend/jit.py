@@ -77,6 +77,8 @@ def _machine(triple: str, cpu: str, features: tuple[str, ...]) -> Any:
     # A virtual machine may hide what its CPU's name implies, so the host's lacks are spelled out.
     known = _llvm().get_host_cpu_features() if triple == _llvm().get_process_triple() else ()
     flags = [f"-{name}" for name in known if name not in features] + [f"+{n}" for n in features]
+    # SSE4a has no AVX encoding, and one of its shuffles in an AVX loop makes that 25 times slower.
+    flags += ["-sse4a"] * ("sse4a" in features)
     return (
         _llvm()
         .Target.from_triple(triple)

@@ -1,6 +1,7 @@
 """Code for CPUs that the tests cannot run on is still vector code in its hot loops."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -51,11 +52,27 @@ def innermost_loops(assembly):
 @pytest.mark.parametrize("cpu", PATTERNS)
 def test_the_inner_loops_use_whole_registers(cpu, name):
     target, vector, scalar = PATTERNS[cpu]
-    planned = pipeline.plan(traced(*PROGRAMS[name]), Schedule(), target)
-    loops = innermost_loops(to_assembly(pipeline.emit(pipeline.lower(planned)), target))
+    loops = innermost_loops(assembly(*PROGRAMS[name], target=target))
     assert any(re.search(vector, loop) for loop in loops)
     assert not any(re.search(scalar, loop) for loop in loops)
 
 
 def test_the_thread_pool_compiles_for_arm():
     assert re.search(r"\byield\b", to_assembly(POOL.source(NEON), NEON))
+
+
+def assembly(function, *specs, target=AVX2, **knobs):
+    planned = pipeline.plan(traced(function, *specs), Schedule(**knobs), target)
+    return to_assembly(pipeline.emit(pipeline.lower(planned)), target)
+
+
+def test_no_sse_only_instruction_gets_into_avx_code():
+    zen = replace(AVX2, cpu="znver3", features=(*AVX2.features, "sse4a"))
+    text = assembly(lambda x: (x / 255).sum(1), "u8[999,3]", target=zen, vector_loop=0)
+    assert "%ymm" in text
+    assert not re.search("insertq|extrq", text)
+
+
+def test_unrolled_vectors_share_one_branch_to_the_c_library():
+    planned = pipeline.plan(traced(np.sin, "f32[320]"), Schedule(unroll=4), AVX2)
+    assert pipeline.emit(pipeline.lower(planned)).count("branch_weights") == 1
