@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from fusetune.compiler.pipeline import fuse
     from fusetune.compiler.schedule import Knobs, Schedule
     from fusetune.compiler.transforms.control import operand_limit
+    from fusetune.cost_models.plugins import learned_control
     from fusetune.cost_models.protocol import CostModel
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "compile",
     "fuse",
     "jit",
+    "learned_control",
     "load_mlir",
     "operand_limit",
     "spec",
@@ -49,6 +51,7 @@ _HOMES = {
     "compile": "autotune.compiling:compile",
     "fuse": "compiler.pipeline:fuse",
     "jit": "autotune.jit:jit",
+    "learned_control": "cost_models.plugins:learned_control",
     "load_mlir": "compiler.frontends.mlir:load_mlir",
     "operand_limit": "compiler.transforms.control:operand_limit",
     "spec": "compiler.frontends.specs:parse_spec",

@@ -28,12 +28,12 @@ class Study:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         self._study = optuna.create_study(sampler=sampler)
         optuna.logging.set_verbosity(verbosity)
+        self._unborn = optuna.trial.create_trial(state=TrialState.RUNNING)
 
     def ask(self, names: Sequence[str]) -> Choices:
-        trial = self._study.ask({name: self._distributions[name] for name in names})
-        # What gets measured is a whole plan in its normal form, and `tell` reports that.
-        self._study.tell(trial, state=TrialState.FAIL)
-        return trial.params
+        """Most proposals are never measured, and as trials they would slow the sampler down."""
+        draw, unborn = self._study.sampler.sample_independent, self._unborn
+        return {name: draw(self._study, unborn, name, self._distributions[name]) for name in names}
 
     def tell(self, choices: Choices, seconds: float) -> None:
         known = {name: self._distributions[name] for name in choices}

@@ -24,9 +24,11 @@ from fusetune.compiler.planning.options import (
 from fusetune.compiler.schedule import Knobs, Schedule
 from fusetune.cost_models.choice import Estimator
 
-_PROPOSALS, _ATTEMPTS = 4, 12
+_PROPOSALS = 8
+_BROAD = 3  # how much more often a program-wide option changes than one edge
+_FUSION_DOUBT = 0.25  # how far, as a logarithm, the model may misjudge a fusion
 # The chance that a trial tries another fusion, early in a run and later.
-_EARLY_SHARE, _EARLY_FUSION, _LATE_FUSION = 0.35, 0.6, 0.1
+_EARLY_SHARE, _EARLY_FUSION, _LATE_FUSION = 0.35, 0.5, 0.15
 _CONFIRMED = 3  # measurements
 _PROMISING = 1.15  # a fusion within this factor of the best one still gets some trials
 
@@ -53,6 +55,9 @@ class Space:
         self._options = fusion_options(estimator.program, default.decisions)
         self._study = Study(self._options, self._random.getrandbits(31))
         self._fusions: dict[tuple[str, ...], _Fusion] = {}  # those that were measured
+        self._waiting: dict[tuple[str, ...], _Fusion] = {}  # those that were passed over
+        self._measured: dict[tuple[str, ...], set[Schedule]] = {}
+        self._asked: set[tuple[str, ...]] = set()
         self._partitions: dict[Schedule, _Fusion] = {}
         self._kernels: dict[str, KernelSpace] = {}
         self._times: dict[Schedule, list[float]] = {}
@@ -62,8 +67,9 @@ class Space:
     def ask(self, progress: float) -> Schedule | None:
         """A schedule that has not been measured, or None if none is found."""
         chance = _EARLY_FUSION if progress < _EARLY_SHARE else _LATE_FUSION
-        steps = [self._new_fusion, self._new_knobs]
-        for step in steps if self._random.random() < chance else [*steps[::-1], self._new_knobs]:
+        steps: list[Callable[[], Schedule | None]]
+        steps = [self._new_fusion, self._new_knobs, lambda: self._new_fusion(True), self._new_knobs]
+        for step in steps[self._random.random() >= chance :]:
             if (schedule := step()) and self.claim(schedule):
                 return schedule
         return None
@@ -84,6 +90,9 @@ class Space:
             self.claim(measurement.schedule)
             fusion = self._fusion(replace(measurement.schedule, kernels={}))
             self._fusions.setdefault(fusion.keys, fusion)
+            self._measured.setdefault(fusion.keys, set()).add(measurement.schedule)
+            self._waiting.pop(fusion.keys, None)
+            self._asked.add(fusion.keys)
             for kernel in dict.fromkeys(self._spaces(fusion)):
                 kernel.tell(measurement, drift)
             if all(value in self._options[name] for name, value in fusion.choices.items()):
@@ -111,37 +120,42 @@ class Space:
         first = self._first_reference = self._first_reference or measurement.reference
         return first / measurement.reference if first and measurement.reference else 1
 
-    def _new_fusion(self) -> Schedule | None:
+    def _new_fusion(self, insist: bool = False) -> Schedule | None:
         ranked = self._ranked()
         base = (
             self._promising(ranked).choices if ranked else fusion_choices(Schedule(), self._options)
         )
         base = {k: v if v in self._options[k] else self._options[k][0] for k, v in base.items()}
-        found: dict[tuple[str, ...], _Fusion] = {}
-        for _ in range(_ATTEMPTS):
-            count = min(self._random.choice((1, 1, 2, 3)), len(self._options))
-            changes = self._study.ask(self._random.sample(list(self._options), count))
-            fusion = self._fusion(fusion_schedule(base | changes))
-            if fusion.keys not in self._fusions:
-                found[fusion.keys] = fusion
-            if len(found) == _PROPOSALS:
-                break
-        if not found:
+        names = list(self._options)
+        weights = [1 if name.startswith("edge.") else _BROAD for name in names]
+        for _ in range(_PROPOSALS):
+            drawn = self._random.choices(names, weights, k=self._random.choice((1, 1, 2, 3)))
+            fusion = self._fusion(fusion_schedule(base | self._study.ask([*dict.fromkeys(drawn)])))
+            if fusion.keys not in self._asked:
+                self._waiting.setdefault(fusion.keys, fusion)
+        if not self._waiting:
             return None
-        scored = [(self.estimator.total(each.parts), each) for each in found.values()]
+        scored = [(self.estimator.total(each.parts), each) for each in self._waiting.values()]
         fusion = pick(scored, self._random)
+        if ranked and not insist:
+            # The further the model puts it behind the leader, the less often it gets the trial.
+            times = [self.estimator.total(each.parts) + 1e-12 for each in (fusion, ranked[0])]
+            if times[0] / times[1] > self._random.lognormvariate(0, _FUSION_DOUBT):
+                return None
+        self._asked.add(self._waiting.pop(fusion.keys).keys)
         return self._schedule(fusion, {k.key: k.best for k in self._spaces(fusion)})
 
     def _new_knobs(self) -> Schedule | None:
         if not (ranked := self._ranked()):
             return None
         fusion = self._promising(ranked)
-        total = self._seconds(fusion)
         spaces = dict.fromkeys(self._spaces(fusion))
+        total = sum(kernel.seconds for kernel in spaces) + 1e-12
         # A kernel that takes a small share of the time is seldom worth the proposals.
         lucky = (k for k in spaces if self._random.random() < 10 * k.seconds / total)
         return self._schedule(
-            fusion, {k.key: k.best for k in spaces} | {k.key: k.ask() for k in lucky}
+            fusion,
+            {k.key: k.best for k in spaces} | {k.key: k.ask(k.seconds / total) for k in lucky},
         )
 
     def _promising(self, ranked: list[_Fusion]) -> _Fusion:
@@ -153,7 +167,8 @@ class Space:
         return sorted(working, key=self._seconds)
 
     def _seconds(self, fusion: _Fusion) -> float:
-        return sum(kernel.seconds for kernel in self._spaces(fusion))
+        """Of its best whole schedule. A sum of each kernel's best would add up their luck."""
+        return min(statistics.median(self._times[each]) for each in self._measured[fusion.keys])
 
     def _schedule(self, fusion: _Fusion, knobs: Mapping[str, Mapping[str, Knobs]]) -> Schedule:
         kernels = {key: each for entries in knobs.values() for key, each in entries.items()}

@@ -55,10 +55,14 @@ class Worker:
         connection.close()
         return process.wait()
 
+    def build(self, schedules: Sequence[Schedule], timeout: float) -> None:
+        """Compile and check them now, so that `measure` has only to time them."""
+        self.measure(schedules, None, timeout)
+
     def measure(
         self,
         schedules: Sequence[Schedule],
-        seconds: float,
+        seconds: float | None,
         timeout: float,
         meanwhile: Callable[[], object] = lambda: None,
     ) -> list[Measurement]:
@@ -139,7 +143,8 @@ def _serve(connection: Connection) -> None:
         schedules = connection.recv()
         for schedule in schedules:
             bench.build(schedule)
-        connection.send(bench.measure(schedules, connection.recv()))
+        seconds = connection.recv()
+        connection.send([] if seconds is None else bench.measure(schedules, seconds))
 
 
 def _end_with_parent(parent: int) -> None:

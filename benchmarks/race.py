@@ -8,9 +8,9 @@ one's spinning threads do not slow the next.
 """
 
 import argparse
-import contextlib
 import importlib
 import statistics
+import sys
 import time
 
 import numpy as np
@@ -18,6 +18,7 @@ from roofline import Roofline
 from systems import OURS, PEERS, InexpressibleError
 
 import fusetune
+from fusetune.autotune.timing import time_in_turn
 
 SYSTEMS = PEERS | OURS
 RIVALS = "NumPy", "XLA", "Inductor"  # the speed-up is over these, which run every program
@@ -47,17 +48,30 @@ def interleaved(calls):
 
 
 def race(workload, options):
-    """For each system that can run the program: seconds for a call, and seconds to get ready."""
+    """For each system that can run the program: seconds for a call and to get ready; and pairs."""
     args = workload.arguments()
     want = workload.function(*[a.astype("f8") for a in args])
     calls, waits = {}, {}
     for system in options.systems:
-        with contextlib.suppress(InexpressibleError):
-            start = time.perf_counter()
-            calls[system] = SYSTEMS[system](workload.function, args, options)
+        start = time.perf_counter()
+        try:
+            call = SYSTEMS[system](workload.function, args, options)
             waits[system] = time.perf_counter() - start
-            check(calls[system](), want)
-    return interleaved(calls), waits
+            check(call(), want)
+            calls[system] = call
+        except InexpressibleError:
+            pass
+        except AssertionError:
+            if system in (*OURS, *RIVALS):
+                raise
+            print(f"{system} gets {workload.function.__name__} wrong", file=sys.stderr)
+    return interleaved(calls), waits, paired({s: calls[s] for s in calls if s in OURS})
+
+
+def paired(calls):
+    """Each one's speed over the last one's. Ours share their threads, so they need no pauses."""
+    rounds = np.hstack([time_in_turn(list(calls.values()), 0.3) for _ in range(ROUNDS)])
+    return dict(zip(calls, np.median(rounds[-1] / rounds, axis=1), strict=True))
 
 
 def print_row(*cells):
@@ -95,15 +109,15 @@ def main():
     print_row("µs", *options.systems, "speed-up", "roofline", "tuning")
     print_row("---", *["---:"] * (len(options.systems) + 3))
     ratios, tuning = {}, []
-    others = {system: [] for system in options.systems[:-1] if system in OURS}
+    others = {system: {} for system in options.systems[:-1] if system in OURS}
     for name, workload in suite.items():
         if options.only and not {name, workload.kind} & {*options.only}:
             continue
-        times, waits = race(workload, options)
+        times, waits, speeds = race(workload, options)
         ratios[name] = min(times[s] for s in times if s in RIVALS) / times[subject]
         tuning.append(waits[subject])
         for system, shares in others.items():
-            shares.append(times[subject] / times[system])
+            shares[name] = speeds[system]
         least = roofline.least_seconds(fusetune.trace(workload.function, *workload.arguments()))
         cells = (f"{times[s] * 1e6:.0f}" if s in times else "–" for s in options.systems)
         figures = f"{ratios[name]:.2f}×", f"{least / times[subject]:.0%}", f"{tuning[-1]:.0f} s"
@@ -112,8 +126,9 @@ def main():
     print(f"\nSpeed-up: geometric mean {mean:.2f}×, worst {worst:.2f}×.")
     print(f"Median tuning time: {statistics.median(tuning):.1f} s.")
     for system, shares in others.items():
-        mean, low, high = statistics.geometric_mean(shares), min(shares), max(shares)
-        print(f"Speed of {system} over {subject}: {mean:.2f}×, from {low:.2f} to {high:.2f}.")
+        mean, order = statistics.geometric_mean(shares.values()), sorted(shares, key=shares.get)
+        each = ", ".join(f"{name} {shares[name]:.2f}" for name in order)
+        print(f"Speed of {system} over {subject}, in pairs: geometric mean {mean:.2f}× ({each}).")
     if options.chart:
         draw(ratios, options.chart)
 

@@ -87,7 +87,7 @@ def on_numexpr(function, args, options):
 def on_numba(function, args, options):
     import numba
 
-    compiled = numba.njit(parallel=True)(function)
+    compiled, args = numba.njit(parallel=True)(function), [each.copy() for each in args]
     try:
         compiled(*args)
     except (numba.NumbaError, AssertionError, TypeError) as error:  # such as keepdims

@@ -10,8 +10,11 @@ from typer import Context, Exit, Option, Typer, TyperException
 from typer.main import get_command
 
 from fusetune.cli.best import best
+from fusetune.cli.collect import collect
+from fusetune.cli.evaluate import evaluate
 from fusetune.cli.export import export
 from fusetune.cli.history import history
+from fusetune.cli.models import models
 from fusetune.cli.run import run
 from fusetune.cli.show import show
 from fusetune.cli.train import train
@@ -23,7 +26,7 @@ app = Typer(
     rich_markup_mode=None,  # rich's help cuts long flags short
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (tune, run, show, history, best, train, export):
+for command in (tune, run, show, history, best, collect, train, evaluate, export, models):
     app.command()(command)
 
 

@@ -9,30 +9,44 @@ from typer import Argument, Option
 
 from fusetune.cli.options import Json
 from fusetune.cli.output import print_json
+from fusetune.compiler.errors import ArgumentError
 
 
 class Format(StrEnum):
     PYTHON = "python"
+    MLIR = "mlir"
 
 
 def export(
-    model: Annotated[Path, Argument(help="A model that `fusetune train` wrote.")],
     out: Annotated[Path, Option(metavar="DIR", help="A new folder, or an earlier export.")],
+    model: Annotated[
+        Path | None,
+        Argument(help="A model that `fusetune train` wrote. By default the built-in one."),
+    ] = None,
     format: Annotated[Format, Option(help="The kind of plugin.")] = Format.PYTHON,
     name: Annotated[
         str | None, Option(help="Its name once it is installed. By default the folder's.")
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Write a learned model as a plugin."""
-    from fusetune.cost_models.export import export_python, plugin_name
+    """Write a learned model as a plugin for fusetune or for MLIR."""
+    from fusetune.cost_models.export import export_mlir, export_python, plugin_name
+    from fusetune.cost_models.learned import DEFAULT_MODEL, LearnedModel
 
-    name = plugin_name(out, name)
-    folder = export_python(model, out, name)
+    learned = LearnedModel.load(model or DEFAULT_MODEL)
+    if format is Format.MLIR and name is not None:
+        raise ArgumentError("--name is for --format python: the MLIR pass has a fixed name")
+    if format is Format.MLIR:
+        name, folder = "fusetune-fuse-elementwise", export_mlir(learned, out)
+    else:
+        name = plugin_name(out, name)
+        folder = export_python(learned, out, name)
+    # Without "./", pip and --cost-model would both take a folder for a name.
+    path = shlex.quote(str(folder) if folder.is_absolute() else f"./{folder}")
     if as_json:
         print_json({"name": name, "format": format, "folder": str(folder)})
+    elif format is Format.MLIR:
+        print(f"Wrote the pass {name} to {path}. Its README.md says how to build and load it.")
     else:
-        # Without "./", pip and --cost-model would both take a folder for a name.
-        path = shlex.quote(str(folder) if folder.is_absolute() else f"./{folder}")
         print(f"Wrote the plugin {name}. Use it with --cost-model {path},")
         print(f"or run `pip install {path}` and then use --cost-model {name}.")

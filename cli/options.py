@@ -23,7 +23,7 @@ CostModelChoice = Annotated[
     Option(
         "--cost-model",
         metavar="MODEL",
-        help="'analytical', a plugin's name or folder, or a model.json.",
+        help="'learned' (the default), 'analytical', a plugin's name or folder, or a model.json.",
     ),
 ]
 SourceName = Annotated[

@@ -6,6 +6,8 @@ from typing import Any
 
 from rich.console import Console
 
+INTERRUPTED = 130  # the exit status after Ctrl-C
+
 
 def console(stderr: bool = False) -> Console:
     """One that takes text as text."""

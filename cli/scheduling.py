@@ -10,6 +10,8 @@ from fusetune.compiler.ir.structured import Program
 from fusetune.compiler.pipeline import CODEGEN_VERSION
 from fusetune.compiler.schedule import Knobs, Schedule
 from fusetune.compiler.target import Target
+from fusetune.cost_models.choice import Estimator
+from fusetune.cost_models.plugins import load_cost_model
 
 
 def pick_schedule(
@@ -31,6 +33,11 @@ def pick_schedule(
         raise ArgumentError("--cost-model has no say beside knobs, --schedule, --best or --db")
     base = _read(file) if file else _stored_best(program, target, db) if best else Schedule()
     return _overridden(base, knobs)
+
+
+def model_notes(program: Program, target: Target, cost_model: str | None) -> list[str]:
+    doubt = Estimator(program, target, load_cost_model(cost_model)).doubt
+    return [f"the analytical model chose, as the cost model is unsure: {doubt}"] if doubt else []
 
 
 def _read(file: Path) -> Schedule:

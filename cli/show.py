@@ -40,7 +40,7 @@ def show(
     The flags after --json are the knobs of a schedule. With none, the cost model chooses.
     """
     from fusetune.cli.arguments import load_program
-    from fusetune.cli.scheduling import pick_schedule
+    from fusetune.cli.scheduling import model_notes, pick_schedule
     from fusetune.compiler import pipeline
     from fusetune.compiler.backend.host import host_target
     from fusetune.compiler.explain import explain_plan
@@ -51,6 +51,8 @@ def show(
     )
     text = _render(emit, program, chosen, target).rstrip("\n")
     notes = explain_plan(pipeline.plan(program, chosen, target), chosen) if explain else None
+    if notes is not None and not (schedule or best or db or knobs):
+        notes += model_notes(program, target, cost_model)
     if as_json:
         print_json({"emit": emit, "schedule": chosen.to_dict(), "text": text, "explain": notes})
     else:

@@ -4,9 +4,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from rich.table import Column, Table
 from typer import Option
 
+from fusetune.cli.evaluate import print_scores
 from fusetune.cli.options import Db, Json
 from fusetune.cli.output import console, counted, print_json
 from fusetune.compiler.errors import FusetuneError
@@ -26,7 +26,7 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Fit a cost model to the stored measurements, and say how well it ranks schedules."""
-    from fusetune.autotune import training
+    from fusetune.autotune.learning import training
     from fusetune.compiler.backend.host import host_target
     from fusetune.db.store import Store
 
@@ -41,7 +41,8 @@ def train(
         raise FusetuneError(trained.shortage)
     model.save(out)
     if as_json:
-        facts = {"data": asdict(model.data), "evaluation": asdict(model.evaluation)}
+        data = {name: each for name, each in asdict(model.data).items() if name != "hashes"}
+        facts = {"data": data, "evaluation": asdict(model.evaluation)}
         print_json({"model": str(out), **facts, "left_out": trained.left_out})
     else:
         _describe(model)
@@ -56,13 +57,8 @@ def _describe(model: "LearnedModel") -> None:
         f"Ranking quality on held-out {evaluation.held_out} "
         f"({evaluation.schedules} schedules, {evaluation.folds} folds):"
     )
-    headings = (Column(name, justify="right") for name in ("top-1", "top-5", "Kendall τ"))
-    table = Table("choice by", *headings)
-    for name, each in scores.items():
-        table.add_row(name, *(f"{score:.3f}" for score in asdict(each).values()))
-    console().print(table)
-    print("Top-k is the best time ÷ the best time among the first k picks. 1 is perfect.")
+    print_scores(scores)
     if evaluation.held_out == "schedules":
         print("This says nothing about other programs: tune a second one to find out.")
     if scores["learned"].top_1 <= max(scores["analytical"].top_1, scores["random"].top_1):
-        print("The model's first pick does not beat the others yet: tune more, and train again.")
+        print("The model's first pick does not beat the others yet: collect more, and train again.")

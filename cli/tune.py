@@ -11,12 +11,10 @@ from rich.table import Column, Table
 from typer import Exit, Option
 
 from fusetune.cli.options import Args, CostModelChoice, Db, Json, SourceName, Threads
-from fusetune.cli.output import console, counted, duration, print_json
+from fusetune.cli.output import INTERRUPTED, console, counted, duration, print_json
 
 if TYPE_CHECKING:
     from fusetune.autotune.tuner import Outcome
-
-_INTERRUPTED = 130
 
 
 def tune(
@@ -78,7 +76,7 @@ def tune(
         console().print(_table(times))
         print(*words, f"{_tally(outcome, statuses)} Stored in {store}.", sep="\n")
     if outcome.interrupted:
-        raise Exit(_INTERRUPTED)
+        raise Exit(INTERRUPTED)
 
 
 def _times(outcome: "Outcome") -> dict[str, float | None]:

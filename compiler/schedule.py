@@ -6,7 +6,7 @@ import json
 import operator
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal, Self, TypeAlias, TypeVar, get_args
 
 from fusetune.compiler.errors import FormatError, ScheduleError
@@ -146,7 +146,9 @@ class Knobs:
 
     def overlaid(self, other: Knobs | None) -> Self:
         """These knobs, with `other`'s in place where it gives them."""
-        return self if other is None else replace(self, **other.given())
+        merged = object.__new__(type(self))  # both are checked, and planning does this very often
+        vars(merged).update(vars(self), **(other.given() if other else {}))
+        return merged
 
     @classmethod
     def from_dict(cls, knobs: Any) -> Self:

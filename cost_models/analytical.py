@@ -1,33 +1,63 @@
-"""A cost model from first principles: a core's cycles against its caches' bandwidths."""
+"""A cost model from first principles: the cycles that instructions and cache traffic add up to."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from fusetune.cost_models.protocol import Features
 
-# Round figures for a current server core. Only their ratios decide anything.
-_CYCLES_PER_SECOND = 3e9
-_OVERHEAD_CYCLES = {"iterations": 0.1, "loop_starts": 6, "lane_reductions": 12, "tile_visits": 20}
-_MASKED_CYCLES = {"masked_loads": 1, "masked_stores": 18}
-_BYTES_PER_CYCLE = {"l1_bytes": 28, "l2_bytes": 11, "l3_bytes": 7}
-_BURST_CYCLES = {"l1_bursts": 1, "l2_bursts": 12, "l3_bursts": 40}
-_STREAMS_PREFETCHED = 12
-_CALL_CYCLES, _POOL_CYCLES = 300, 4000
+# Cycles for one of each feature: round figures, from a fit to random programs on a Zen 3.
+_CORE = {
+    "busy_cycles": 0.35,
+    "arithmetic": 0.45,
+    "stores": 1.5,
+    "shuffles": 0.9,
+    "lane_moves": 0.6,
+    "index_work": 0.5,
+    "spills": 2,
+    "unaligned_loads": 0.2,
+    "unaligned_stores": 0.2,
+    "stall_cycles": 0.1,
+    "iterations": 0.8,
+    "loop_starts": 0.5,
+    "lane_reductions": 0.5,
+    "tile_visits": 10,
+}
+_WITHOUT_MASK_REGISTERS = {"masked_loads": 2.0, "masked_stores": 11}
+_MEMORY = {
+    "l1_bytes": 0.01,
+    "l2_bytes": 0.01,
+    "l3_bytes": 0.16,
+    "written_bytes": 0.045,
+    "l1_bursts": 0.7,
+    "l2_bursts": 3,
+    "l3_bursts": 100,
+}
 
 
+@dataclass(frozen=True)
 class AnalyticalModel:
+    """A learned model stores the figures that it corrects, so changing them here breaks none."""
+
+    core: Mapping[str, float] = field(default_factory=_CORE.copy)
+    without_mask_registers: Mapping[str, float] = field(
+        default_factory=_WITHOUT_MASK_REGISTERS.copy
+    )
+    memory: Mapping[str, float] = field(default_factory=_MEMORY.copy)
+    streams_prefetched: float = 4
+    call_cycles: float = 1000
+    pool_cycles: float = 11_000
+    cycles_per_second: float = 3e9
+
     def predict(self, kernels: Sequence[Features]) -> list[float]:
-        return [_cycles(kernel) / _CYCLES_PER_SECOND for kernel in kernels]
+        return [self._cycles(kernel) / self.cycles_per_second for kernel in kernels]
 
+    def _cycles(self, kernel: Features) -> float:
+        def total(costs: Mapping[str, float]) -> float:
+            return sum(kernel[name] * cost for name, cost in costs.items())
 
-def _cycles(kernel: Features) -> float:
-    overheads = _OVERHEAD_CYCLES | ({} if kernel["cheap_masks"] else _MASKED_CYCLES)
-    core = kernel["busy_cycles"] + sum(kernel[name] * cost for name, cost in overheads.items())
-    memory = sum(kernel[name] / speed for name, speed in _BYTES_PER_CYCLE.items())
-    memory += sum(kernel[name] * cost for name, cost in _BURST_CYCLES.items())
-    memory *= max(kernel["streams"] / _STREAMS_PREFETCHED, 1) ** 0.4
-    # The two overlap well within one loop, and less where ops take turns on a tile.
-    exposed = 0.25 if kernel["stages"] == 1 else 0.5
-    work = max(core, memory) + exposed * min(core, memory)
-    # Few tiles leave one thread waiting for another that was slow.
-    balance = 1 + 0.3 * kernel["threaded"] * kernel["threads"] / max(kernel["tiles"], 1)
-    return _CALL_CYCLES + _POOL_CYCLES * kernel["threaded"] + work * balance / kernel["threads"]
+        core = total(self.core) + (1 - kernel["cheap_masks"]) * total(self.without_mask_registers)
+        memory = total(self.memory) * max(kernel["streams"] / self.streams_prefetched, 1) ** 0.3
+        # Few tasks leave one thread waiting for another that was slow.
+        balance = 1 + 0.2 * kernel["threaded"] * kernel["threads"] / max(kernel["tasks"], 1)
+        start = self.call_cycles + self.pool_cycles * kernel["threaded"]
+        return float(start + (core + memory) * balance / kernel["threads"])

@@ -22,11 +22,13 @@ from fusetune.compiler.planning.options import (
 from fusetune.compiler.schedule import Knobs, Schedule
 from fusetune.compiler.target import Target
 from fusetune.compiler.transforms.grouping import Group
+from fusetune.cost_models.analytical import AnalyticalModel
 from fusetune.cost_models.features import kernel_features
-from fusetune.cost_models.protocol import CostModel
+from fusetune.cost_models.protocol import CostModel, Features, doubt_of
 
 # A change must promise this much, since the defaults are sound and a model is only roughly right.
 _CLEAR_GAIN = 0.96
+_WORTH_MEMORY = 0.8  # one more kernel also holds one more whole array
 # The effort, in ops that are planned. It keeps the choice quick however large the program is.
 _FUSION_EFFORT, _KERNEL_EFFORT = 90, 90
 _IMPORTANCE = ("vector_loop", "parallel", "split", "tile.", "interchange", "rows", "unroll", "pack")
@@ -35,19 +37,29 @@ _IMPORTANCE = ("vector_loop", "parallel", "split", "tile.", "interchange", "rows
 class Estimate(NamedTuple):
     plan: KernelPlan
     seconds: float
+    features: Features
 
 
 class Estimator:
-    """Predicts the kernels of one program."""
+    """Predicts the kernels of one program: by `model`, or analytically if that is unsure."""
 
     def __init__(self, program: Program, target: Target, model: CostModel) -> None:
         self.program, self.target, self.model = program, target, model
         self.effort = 0
         self._defaults: dict[str, Estimate] = {}
+        self._partitions: dict[Schedule, Partition] = {}
+        parts = self.partition(Schedule())
+        kernels = [self.default(parts, group).features for group in parts.groups]
+        self.doubt = doubt_of(model, kernels, target) if kernels else None
+        if self.doubt:  # for the whole program, as the two models' times do not add up
+            self.model = AnalyticalModel()
+            self._defaults.clear()
 
     def partition(self, fusion: Schedule) -> Partition:
-        self.effort += len(self.program.ops) // 6
-        return pipeline.partition(self.program, fusion, self.target)
+        if fusion not in self._partitions:
+            self.effort += len(self.program.ops) // 6
+            self._partitions[fusion] = pipeline.partition(self.program, fusion, self.target)
+        return self._partitions[fusion]
 
     def kernels(
         self, parts: Partition, group: Group, candidates: Sequence[Mapping[str, Knobs]]
@@ -57,7 +69,7 @@ class Estimator:
         tiled = [pipeline.tile_kernel(parts, group, each, self.target) for each in schedules]
         features = [kernel_features(each, parts.program, self.target) for each in tiled]
         seconds = self.model.predict(features) if features else []
-        return [Estimate(k.plan, float(s)) for k, s in zip(tiled, seconds, strict=True)]
+        return list(map(Estimate, (each.plan for each in tiled), map(float, seconds), features))
 
     def default(self, parts: Partition, group: Group) -> Estimate:
         if group.key not in self._defaults:
@@ -86,7 +98,7 @@ class Estimator:
 
 def choose_schedule(program: Program, target: Target, model: CostModel) -> Schedule:
     estimator = Estimator(program, target, model)
-    fusion, parts = _choose_fusion(estimator)
+    fusion, parts = choose_fusion(estimator)
     return choose_knobs(estimator, fusion, parts)
 
 
@@ -108,7 +120,7 @@ def fusion_moves(options: Options, choices: Choices) -> Iterator[Choices]:
         yield from ({name: value} for value in values if value not in (choices[name], None))
 
 
-def _choose_fusion(estimator: Estimator) -> tuple[Schedule, Partition]:
+def choose_fusion(estimator: Estimator) -> tuple[Schedule, Partition]:
     parts = estimator.partition(Schedule())
     options = fusion_options(estimator.program, parts.decisions)
     choices, seconds = fusion_choices(Schedule(), options), estimator.total(parts)
@@ -116,7 +128,8 @@ def _choose_fusion(estimator: Estimator) -> tuple[Schedule, Partition]:
         if estimator.effort >= _FUSION_EFFORT:
             break
         other = estimator.partition(fusion_schedule(choices | move))
-        if (predicted := estimator.total(other)) < _CLEAR_GAIN * seconds:
+        needed = _WORTH_MEMORY if len(other.groups) > len(parts.groups) else _CLEAR_GAIN
+        if (predicted := estimator.total(other)) < needed * seconds:
             choices, parts, seconds = choices | move, other, predicted
     return fusion_schedule(choices), parts
 

@@ -1,68 +1,85 @@
 """Describes a kernel by named numbers, from its loops over tiles. Nothing is compiled."""
 
-import math
-from collections import defaultdict
 from dataclasses import replace
 
 from fusetune.compiler import pipeline
-from fusetune.compiler.ir import index as ix
-from fusetune.compiler.ir.loops import Block, Buffer, Compute, Loop, When
-from fusetune.compiler.ir.ranges import Ranges
+from fusetune.compiler.ir.loops import map_computes
 from fusetune.compiler.ir.structured import Program
-from fusetune.compiler.ir.work import body_work, points, widest_type
+from fusetune.compiler.ir.work import points
 from fusetune.compiler.measurement import Sizes
 from fusetune.compiler.pipeline import TiledKernel
-from fusetune.compiler.planning.nests import shapes_of
 from fusetune.compiler.schedule import Schedule
 from fusetune.compiler.target import Target
-from fusetune.cost_models.instructions import count_instructions
-from fusetune.cost_models.traffic import USABLE, Footprint, Traffic, nest_traffic
+from fusetune.compiler.transforms.piecewise import split_pieces
+from fusetune.cost_models.survey import Survey, Tasks
 
-# Features may be added freely. Raise this when one of them changes its meaning, or when the
-# analytical model changes, since learned models correct its prediction.
+# Stored models and plugins look features up by name, so a feature keeps its name and its meaning
+# for good. A better one gets a new name. Raise this when features are added.
 FEATURE_VERSION = 1
 
 _COUNTS = {
     "vectors": "times that a body runs, on a vector or on one point",
     "tail_vectors": "those of them that belong to a tail",
-    "arithmetic": "arithmetic instructions, with a division as 9 and an elementary function as 22",
-    "multiplications": "FMAs of matrix products",
-    "divisions": "divisions and square roots",
+    "arithmetic": "arithmetic instructions, with elementary functions written out",
+    "multiplications": "multiplications and FMAs among them",
+    "divisions": "divisions and square roots among them",
     "loads": "vector and scalar loads",
     "stores": "vector and scalar stores",
     "masked_loads": "loads under a mask",
     "masked_stores": "stores under a mask",
-    "shuffles": "instructions that put strided elements into vectors, or take them out",
+    "unaligned_loads": "vector loads from rows that are no whole number of vectors apart",
+    "unaligned_stores": "such stores",
+    "shuffles": "instructions that rearrange whole vectors",
+    "lane_moves": "elements that go into a vector, or out of it, one by one",
+    "branches": "checks for arguments that the C library has to take",
+    "index_work": "addresses that are computed anew for one element",
     "iterations": "register tiles",
     "loop_starts": "times that an innermost loop starts",
-    "lane_reductions": "reductions across the lanes of a vector",
+    "lane_reductions": "steps that combine the lanes of a vector",
     "spills": "values that find no register",
-    "stall_cycles": "cycles that dependent instructions wait for",
-    "busy_cycles": "cycles that the busiest unit of the core needs, summed over the ops",
-}
-_SHARES = ("tail_vectors", "arithmetic", "loads", "stores", "shuffles", "loop_starts")
-FEATURES = {
-    **_COUNTS,
-    **{f"{name}_per_cycle": f"{name} ÷ busy_cycles" for name in _SHARES},
+    "stall_cycles": "cycles that chains of dependent instructions take",
+    "copy_cycles": "the part of busy_cycles that packs, pads and fills",
+    "tile_visits": "times that some op starts on a tile",
+    "written_bytes": "bytes of memory that the kernel writes to",
     **{f"l{n}_bytes": f"bytes that are fetched into L{n}" for n in (1, 2, 3)},
     **{f"l{n}_bursts": f"separate stretches that are fetched into L{n}" for n in (1, 2, 3)},
-    **{f"l{n}_bytes_per_cycle": f"l{n}_bytes ÷ busy_cycles" for n in (1, 2, 3)},
+}
+COUNTS = frozenset(_COUNTS)  # each also has a feature `<name>_per_cycle`
+FEATURES = {
+    "busy_cycles": "cycles that the busiest unit of the core needs, summed over the ops",
+    **_COUNTS,
+    **{f"{name}_per_cycle": f"{name} ÷ busy_cycles" for name in _COUNTS},
+    **{f"l{n}_refetching": f"l{n}_bytes ÷ all that the kernel touches" for n in (1, 2)},
     **{f"footprint_over_l{n}": f"all that the kernel touches ÷ the size of L{n}" for n in (2, 3)},
     **{f"tile_over_l{n}": f"what one tile touches ÷ the size of L{n}" for n in (1, 2)},
-    "streams": "the most arrays that one op reads and writes at once",
+    "scratch_over_l1": "the scratch memory that the kernel touches ÷ the size of L1",
+    "program_over_l2": "the program's arguments and results ÷ the size of L2",
+    "streams": "the most stretches of memory that one op reads and writes at once",
     "stages": "ops in the kernel",
     "copies": "packing, padding and other steps that were added",
     "tiles": "tiles of the root",
-    "tile_visits": "times that some op starts on a tile",
+    "tasks": "pieces of work that the threads share",
+    "uneven_tiles": "1 if some tile's size is known only at run time",
+    "written_run_lines": "cache lines in a row that a tile of the root writes",
     "recomputation": "points that the ops compute ÷ points that they have",
     "threads": "threads that are busy on average",
     "threaded": "1 if the kernel uses the thread pool",
+    "code_size": "about how many instructions the unrolled bodies have",
     "lanes_used": "the heaviest op's vector width ÷ the CPU's",
     "unroll": "the heaviest op's vectors in a row of its register tile",
     "rows": "the heaviest op's rows in its register tile",
+    "in_flight": "the heaviest op's vectors in a register tile, on average",
+    "register_pressure": "the heaviest op's live values and constants ÷ the CPU's registers",
     "body_work": "the heaviest op's arithmetic instructions for one point",
     "vector_run": "the heaviest op's vectors along its vector loop",
+    "inner_trips": "the steps of the heaviest op's innermost loop",
+    "inner_stride_lines": "the most cache lines that an address moves in one of those steps",
+    "tail_steps": "the heaviest op's steps after the last whole vector of a row",
+    "element_bytes": "the size of the heaviest op's widest type",
+    "reduces": "1 if the heaviest op has a reduction loop",
     "reduces_lanes": "1 if the heaviest op's vector loop is a reduction",
+    "is_product": "1 if the heaviest op reuses two inputs, as a matrix product does",
+    "heaviest_share": "the heaviest op's share of busy_cycles",
     "split_reduction": "1 if tiles of a reduction keep results of their own",
     "vector_bytes": "the CPU's vector width",
     "cheap_masks": "1 if the CPU has mask registers",
@@ -80,132 +97,43 @@ def program_features(
 
 
 def kernel_features(kernel: TiledKernel, program: Program, target: Target) -> dict[str, float]:
-    survey = _Survey(program, target)
-    traffic = survey.block(kernel.block, {}, 1, 1)
-    counts, plan = survey.counts, kernel.plan
-    cycles = max(counts["busy_cycles"], 1)
-    threads = cycles / max(counts["elapsed_cycles"], 1)
-    found = {name: counts[name] for name in (*_COUNTS, "copies", "tile_visits")}
-    found |= {f"{name}_per_cycle": counts[name] / cycles for name in _SHARES}
+    survey, plan = Survey(program, target, kernel.plan.tile_tail), kernel.plan
+    traffic = survey.block(map_computes(kernel.block, split_pieces), {}, 1, Tasks())
+    found, touched = survey.counts, max(traffic.total.size, 1)
+    cycles = max(found["busy_cycles"], 1)
+    threads = max(cycles / max(found["elapsed_cycles"], 1), 1)
     # What fits a cache is still there from the last call, unless other kernels have pushed it out.
-    in_play = max(traffic.total.size, _interface_bytes(program))
+    in_play = max(touched, _interface_bytes(program))
     for level, (fetched, fits) in enumerate(zip(traffic.fetched, target.caches, strict=True), 1):
         fullness = in_play / fits / (threads if level < 3 else 1)
         size, bursts, _ = fetched.times(min(max(fullness - 0.6, 0), 1))
         found |= {f"l{level}_bytes": size, f"l{level}_bursts": bursts}
-        found[f"l{level}_bytes_per_cycle"] = size / cycles
-    found |= {f"footprint_over_l{n}": traffic.total.size / target.caches[n - 1] for n in (2, 3)}
-    found |= {f"tile_over_l{n}": survey.tile_bytes / target.caches[n - 1] for n in (1, 2)}
-    found |= survey.heaviest[1]
+        found[f"l{level}_refetching"] = size / touched
+        found[f"footprint_over_l{level}"] = touched / fits
+        found[f"tile_over_l{level}"] = survey.tile_bytes / fits
+    found["written_bytes"] = sum(traffic.touched[each].size for each in survey.written)
+    scratch = (each for each in traffic.touched if each.kind in ("private", "shared"))
+    found["scratch_over_l1"] = (
+        sum(traffic.touched[each].size for each in scratch) / target.caches[0]
+    )
+    found["program_over_l2"] = in_play / target.caches[1]
+    found |= {f"{name}_per_cycle": found[name] / cycles for name in _COUNTS}
+    found |= survey.heaviest
     found |= {
-        "streams": survey.streams,
+        "heaviest_share": survey.heaviest_cycles / cycles,
         "stages": len(plan.stages),
-        "tiles": survey.tiles,
-        "recomputation": counts["points"] / max(sum(points(s.op, program) for s in plan.stages), 1),
-        "threads": max(threads, 1),
+        "uneven_tiles": found["uneven_tiles"] and plan.tile_tail == "mask",
+        "recomputation": found["points"] / max(sum(points(s.op, program) for s in plan.stages), 1),
+        "threads": threads,
         "threaded": plan.parallel_loops > 0,
+        "code_size": plan.code_size,
         "split_reduction": plan.split_reduction,
         "vector_bytes": target.vector_bytes,
         "cheap_masks": "avx512f" in target.features,
     }
-    return {name: float(found.get(name, 0)) for name in FEATURES}
+    return {name: float(found[name]) for name in FEATURES}
 
 
 def _interface_bytes(program: Program) -> int:
     values = {*(argument.value for argument in program.arguments), *program.results}
     return sum(program.estimate(value.size) * value.dtype.itemsize for value in values)
-
-
-class _Survey:
-    """Walks a kernel's loops and adds up what runs in them."""
-
-    def __init__(self, program: Program, target: Target) -> None:
-        self.program, self.target = program, target
-        self.capacities = [USABLE * size for size in target.caches]
-        self.counts = defaultdict[str, float](float)
-        self.values = dict(program.typical_sizes)  # and those of a tile in the middle
-        self.moves_with: dict[Buffer, set[str]] = {}
-        self.heaviest: tuple[float, dict[str, float]] = (0, {})
-        self.streams, self.tiles, self.tile_bytes = 0, 1.0, 0.0
-
-    def block(self, block: Block, ranges: Ranges, visits: float, tasks: float) -> Traffic:
-        parts = []
-        for statement in block:
-            if isinstance(statement, Compute):
-                parts.append(self._compute(statement, ranges, visits, tasks))
-            elif isinstance(statement, Loop):
-                parts.append(self._loop(statement, ranges, visits, tasks))
-            elif isinstance(statement, When) and self._holds(statement):
-                parts.append(self.block(statement.body, ranges, visits, tasks))
-        return Traffic.in_turn(parts, self.capacities)
-
-    def _holds(self, when: When) -> bool:
-        return all(ix.evaluate(condition, self.values) >= 0 for condition in when.conditions)
-
-    def _loop(self, loop: Loop, ranges: Ranges, visits: float, tasks: float) -> Traffic:
-        extent = ix.evaluate(loop.stop - loop.start, self.values)
-        count = math.ceil(extent / loop.step)
-        self.values[loop.variable] = max(count - 1, 0) // 2 * loop.step
-        if loop.size:
-            self.values[loop.size] = min(loop.step, extent)
-        # A short last tile counts for its share, unless it is padded to a whole one.
-        share = extent / loop.step if count > 1 else count
-        inner = self.block(
-            loop.body,
-            {**ranges, **loop.ranges},
-            visits * share,
-            tasks * (count if loop.parallel else 1),
-        )
-        if not any(isinstance(each, Loop) for each in loop.body):
-            self.tiles, self.tile_bytes = visits * count, inner.total.size
-
-        def over_all_tiles(buffer: Buffer, each: Footprint) -> Footprint:
-            if loop.variable not in self.moves_with[buffer]:
-                return each
-            whole = ix.evaluate(buffer.size, self.values) * buffer.dtype.itemsize
-            grown = each.times(max(min(share, whole / each.size), 1))
-            # Neighbouring tiles that are still in the cache make one stretch together.
-            return grown._replace(bursts=max(each.bursts, grown.bursts / 2))
-
-        touched = {buffer: over_all_tiles(buffer, each) for buffer, each in inner.touched.items()}
-        return inner.repeated(share, touched, self.capacities)
-
-    def _compute(self, compute: Compute, ranges: Ranges, visits: float, tasks: float) -> Traffic:
-        op, nest, target = compute.op, compute.nest, self.target
-        assert nest
-        extents = tuple(max(ix.evaluate(span.size, self.values), 0) for span in compute.box)
-        shapes = replace(shapes_of(compute, ranges, self.program), extents=extents)
-        once = count_instructions(shapes, nest, compute.resumes, target)
-        cycles = once["busy_cycles"] * visits
-        added = {
-            "elapsed_cycles": cycles * math.ceil(tasks / target.threads) / max(tasks, 1),
-            "tile_visits": visits,
-            "copies": compute.stage is None,
-            "points": math.prod(extents) * visits * (compute.stage is not None),
-        }
-        for name, count in ({name: n * visits for name, n in once.items()} | added).items():
-            self.counts[name] += count
-        if cycles > self.heaviest[0]:
-            run = 1 if nest.vector_loop is None else shapes.run(nest.vector_loop, nest.row_loop)
-            self.heaviest = (
-                cycles,
-                {
-                    "lanes_used": nest.lanes / target.lanes(widest_type(op)),
-                    "unroll": nest.unroll,
-                    "rows": nest.rows,
-                    "body_work": body_work(op.body),
-                    "vector_run": run / nest.lanes,
-                    "reduces_lanes": nest.vector_loop in op.reductions,
-                },
-            )
-
-        starts = {name: span.start for name, span in compute.spans.items()}
-        buffers = []
-        for view, address in compute.accesses:
-            buffers.append(view.buffer)
-            moving = ix.variables(ix.substitute(address, starts))
-            self.moves_with.setdefault(view.buffer, set()).update(moving)
-        self.streams = max(self.streams, len({b for b in buffers if b.kind != "private"}))
-        accesses = list(dict.fromkeys(zip(buffers, shapes.streams, strict=True)))
-        loops = [(number, nest.step(number)) for number in nest.order]
-        return nest_traffic(accesses, extents, loops, self.capacities)

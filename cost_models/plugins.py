@@ -6,23 +6,31 @@ import importlib.machinery
 import importlib.util
 import os
 import sys
-import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import reduce
-from importlib.metadata import EntryPoint, entry_points
+from functools import cache, reduce
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from fusetune.compiler.errors import FusetuneError
+from fusetune.compiler.target import Target
+from fusetune.compiler.transforms.control import Control
 from fusetune.cost_models.analytical import AnalyticalModel
-from fusetune.cost_models.learned import LearnedModel
-from fusetune.cost_models.protocol import CostModel, Features
+from fusetune.cost_models.features import FEATURES
+from fusetune.cost_models.learned import DEFAULT_MODEL, LearnedModel
+from fusetune.cost_models.protocol import CostModel, Features, doubt_of
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
 
 ENTRY_POINT_GROUP = "fusetune.cost_models"
-BUILT_IN = {"analytical": AnalyticalModel}
+BUILT_IN: dict[str, Callable[[], CostModel]] = {
+    "learned": cache(lambda: LearnedModel.load(DEFAULT_MODEL)),
+    "analytical": AnalyticalModel,
+}
 
 
 class CostModelError(FusetuneError):
@@ -51,12 +59,39 @@ class CheckedModel:
             )
         return list(seconds.tolist())
 
+    def doubt(self, kernels: Sequence[Features], target: Target) -> str | None:
+        with _blaming(self.name, "failed to say whether it is sure"):
+            return doubt_of(self.model, kernels, target)
+
+
+class Listing(NamedTuple):
+    name: str
+    origin: str
+    error: str | None
+
+
+def available_models() -> list[Listing]:
+    """The built-in and the installed ones. Each is loaded, and asked about one kernel."""
+    origins = dict.fromkeys(BUILT_IN, "built in")
+    for entry in _installed():
+        package = entry.dist and f"{entry.dist.name} {entry.dist.version}"
+        origins.setdefault(entry.name, package or entry.value)
+
+    def fault(name: str) -> str | None:
+        try:
+            load_cost_model(name).predict([dict.fromkeys(FEATURES, 1.0)])
+        except FusetuneError as error:
+            return str(error)
+        return None
+
+    return [Listing(name, origin, fault(name)) for name, origin in origins.items()]
+
 
 def load_cost_model(choice: str | os.PathLike[str] | CostModel | None = None) -> CostModel:
     """A built-in or installed model by name, a plugin's folder, a model file, or an object."""
     if choice is None:
-        return AnalyticalModel()
-    if isinstance(choice, CheckedModel | AnalyticalModel):
+        return BUILT_IN["learned"]()
+    if isinstance(choice, CheckedModel | AnalyticalModel | LearnedModel):
         return choice
     if not isinstance(choice, str | os.PathLike):
         return _checked(getattr(choice, "__name__", type(choice).__name__), choice)
@@ -64,20 +99,38 @@ def load_cost_model(choice: str | os.PathLike[str] | CostModel | None = None) ->
     if isinstance(choice, str):
         if name in BUILT_IN:
             return BUILT_IN[name]()
-        if installed := entry_points(group=ENTRY_POINT_GROUP, name=name):
-            return _load_installed(name, list(installed))
+        if installed := [each for each in _installed() if each.name == name]:
+            return _load_installed(name, installed)
     if os.path.isdir(path := os.path.expanduser(name)):
         return _load_folder(name, Path(path))
     if os.path.exists(path):
         return CheckedModel(name, LearnedModel.load(path))
-    names = [*BUILT_IN, *sorted(entry_points(group=ENTRY_POINT_GROUP).names)]
+    names = [*BUILT_IN, *dict.fromkeys(each.name for each in _installed())]
     raise CostModelError(
         f"there is no cost model {name!r}: give a model file, a plugin's folder, or one of these "
         f"names: {', '.join(names)}"
     )
 
 
-def _load_installed(name: str, entries: Sequence[EntryPoint]) -> CheckedModel:
+def learned_in(model: CostModel) -> LearnedModel | None:
+    inner = model.model if isinstance(model, CheckedModel) else model
+    return inner if isinstance(inner, LearnedModel) else None
+
+
+def learned_control(cost_model: str | os.PathLike[str] | CostModel | None = None) -> Control:
+    """The fusion control callback of a learned model, by default the built-in one."""
+    if (model := learned_in(load_cost_model(cost_model))) is None:
+        raise CostModelError("only a model that `fusetune train` wrote has a fusion callback")
+    return model.callback
+
+
+def _installed() -> list["EntryPoint"]:
+    from importlib.metadata import entry_points  # too slow an import for a first call
+
+    return sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda each: each.name)
+
+
+def _load_installed(name: str, entries: Sequence["EntryPoint"]) -> CheckedModel:
     if len(homes := sorted({entry.value for entry in entries})) > 1:
         raise CostModelError(
             f"several installed packages offer a cost model {name!r} ({', '.join(homes)}): "
@@ -89,6 +142,9 @@ def _load_installed(name: str, entries: Sequence[EntryPoint]) -> CheckedModel:
 
 
 def _load_folder(name: str, folder: Path) -> CheckedModel:
+    import tomllib
+    from importlib.metadata import EntryPoint
+
     project = folder / "pyproject.toml"
     if not project.is_file():
         raise CostModelError(f"the folder {name!r} is no cost model: it has no pyproject.toml")

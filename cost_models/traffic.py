@@ -65,7 +65,7 @@ def nest_traffic(
     box = [min(step, extents[number]) for number, step in sorted(loops)]
 
     def touched() -> dict[Buffer, Footprint]:
-        return largest([(each, _footprint(each, strides, box)) for each, strides in accesses])
+        return largest([(each, footprint(each, strides, box)) for each, strides in accesses])
 
     innermost = touched()
     traffic = Traffic(innermost, (_sum(list(innermost.values())),) * len(capacities))
@@ -81,7 +81,7 @@ def largest(footprints: Sequence[tuple[Buffer, Footprint]]) -> dict[Buffer, Foot
     return dict(sorted(footprints, key=lambda pair: pair[1].size))
 
 
-def _footprint(buffer: Buffer, strides: Strides, box: Sequence[int]) -> Footprint:
+def footprint(buffer: Buffer, strides: Strides, box: Sequence[int]) -> Footprint:
     width = buffer.dtype.itemsize
     moves = ((abs(1 if s is None else s) * width, n) for s, n in zip(strides, box, strict=True))
     length, rows, spacing = width, 1, 0

@@ -58,37 +58,14 @@ class Store:
         """Where it is, with no password."""
         return str(self._database.location)
 
-    def add(self, program: Program, measurement: Measurement) -> None:
-        """Commits at once. Adding the same measurement again changes nothing."""
-        if measurement.program != program.hash:
+    def add(self, program: Program, *measurements: Measurement) -> None:
+        """Commits at once, all or none. Adding the same measurement again changes nothing."""
+        if any(each.program != program.hash for each in measurements):
             raise ValueError(f"the measurement is not of {program.name}")
-        target, schedule = measurement.target, measurement.schedule.to_json()
-        columns = _columns_of(measurement)
-        key = _digest(json.dumps([program.hash, target.key, schedule, columns], default=str))
-        columns["seconds"] = measurement.seconds  # not in the key, as its last bit depends on libm
-        kernels = {kernel for timing in measurement.timings for kernel, _ in timing.kernels}
         with self._database.writing() as connection:
-            columns["program_id"] = _program_id(connection, program)
-            columns["target_id"], _ = _put(
-                connection,
-                tables.targets,
-                target.key,
-                lambda: {
-                    "cpu": target.cpu,
-                    "threads": target.threads,
-                    "definition": target.to_json(),
-                },
-            )
-            columns["schedule_id"], _ = _put(
-                connection, tables.schedules, _digest(schedule), lambda: {"definition": schedule}
-            )
-            number, is_new = _put(connection, tables.measurements, key, lambda: columns)
-            if is_new and kernels:
-                repeated = {n: columns[n] for n in ("target_id", "codegen_version", "time")}
-                rows = [
-                    {"measurement_id": number, "kernel": k, **repeated} for k in sorted(kernels)
-                ]
-                connection.execute(insert(tables.timed_kernels), rows)
+            program_id = _program_id(connection, program)
+            for each in measurements:
+                _add(connection, program_id, each)
 
     def program(self, hash: str) -> Program:
         stored = tables.programs.c
@@ -198,6 +175,29 @@ def _select(
 
 def _refers_to(column: ColumnElement[int], table: Table, key: str) -> ColumnElement[bool]:
     return column == select(table.c.id).where(table.c.key == key).correlate(None).scalar_subquery()
+
+
+def _add(connection: Connection, program_id: int, measurement: Measurement) -> None:
+    target, schedule = measurement.target, measurement.schedule.to_json()
+    columns = _columns_of(measurement)
+    key = _digest(json.dumps([measurement.program, target.key, schedule, columns], default=str))
+    columns["seconds"] = measurement.seconds  # not in the key, as its last bit depends on libm
+    columns["program_id"] = program_id
+    columns["target_id"], _ = _put(
+        connection,
+        tables.targets,
+        target.key,
+        lambda: {"cpu": target.cpu, "threads": target.threads, "definition": target.to_json()},
+    )
+    columns["schedule_id"], _ = _put(
+        connection, tables.schedules, _digest(schedule), lambda: {"definition": schedule}
+    )
+    number, is_new = _put(connection, tables.measurements, key, lambda: columns)
+    kernels = {kernel for timing in measurement.timings for kernel, _ in timing.kernels}
+    if is_new and kernels:
+        repeated = {n: columns[n] for n in ("target_id", "codegen_version", "time")}
+        rows = [{"measurement_id": number, "kernel": k, **repeated} for k in sorted(kernels)]
+        connection.execute(insert(tables.timed_kernels), rows)
 
 
 def _columns_of(measurement: Measurement) -> dict[str, Any]:

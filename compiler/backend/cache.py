@@ -97,7 +97,7 @@ def source_digest(package: Path) -> str:
     for folder, inner, names in os.walk(package):
         inner[:] = sorted(set(inner) - {"__pycache__"})
         for name in sorted(names):
-            if name.endswith((".py", ".pyc", ".ll")):
+            if name.endswith((".py", ".pyc", ".ll", ".json")):
                 with suppress(OSError), open(os.path.join(folder, name), "rb", 0) as file:
                     digest.update(file.read())
     return digest.hexdigest()

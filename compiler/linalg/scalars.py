@@ -54,6 +54,12 @@ def legalised(body: Body) -> Body:
     return body if rewritten == body else legalised(rewritten)
 
 
+def op_name(op: str, given: DType) -> str:
+    """The op that computes an instruction of a legalised body; "" if it only moves or converts."""
+    name = "arith.select" if op == "select" else _ops(given).get(op, "")
+    return name.format(_sign(given))
+
+
 def _ops(dtype: DType) -> dict[str, str]:
     return _FLOAT_OPS if dtype.is_float else _INTEGER_OPS if dtype.is_integer else _BOOL_OPS
 
@@ -100,8 +106,7 @@ def write_instruction(
             return _convert(out, "bitcast", args[0], types[0], dtype)
         case "cast" | "bitcast":
             return _cast(out, args[0], types[0], dtype)
-    name = _ops(types[0])[op].format(_sign(types[0]))
-    return out.value(f"{name} {listed(args)} : {scalar_type(types[0])}")
+    return out.value(f"{op_name(op, types[0])} {listed(args)} : {scalar_type(types[0])}")
 
 
 def _sign(dtype: DType) -> str:

@@ -1,8 +1,9 @@
 """A kernel's plan: every knob of it, with a definite and legal value."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.loops import Loop, Nest
@@ -109,13 +110,13 @@ def plan_kernel(group: Group, schedule: Schedule, program: Program, target: Targ
         is_worth_threads(group, program, target) if knobs.parallel is None else knobs.parallel
     )
 
-    def stages_for(tile_sizes: tuple[int, ...]) -> tuple[Stage, ...]:
-        return _plan_stages(group, tile_sizes, knobs, program, target)
+    @cache
+    def whole() -> tuple[Stage, ...]:
+        return _plan_stages(group, (0,) * len(extents), knobs, program, target)
 
-    whole = stages_for((0,) * len(extents))
     split = bool(knobs.split_reduction)
     if knobs.tile_sizes is None:
-        shapes, nests = [stage.shapes for stage in whole], [stage.nest for stage in whole]
+        shapes, nests = [stage.shapes for stage in whole()], [stage.nest for stage in whole()]
         wanted, split = choose_tiles(
             group, shapes, nests, threaded, knobs.split_reduction, program, target
         )
@@ -202,7 +203,7 @@ def _plan_stages(
     knobs: Schedule,
     program: Program,
     target: Target,
-    untiled: tuple[Stage, ...] = (),
+    untiled: Callable[[], tuple[Stage, ...]] | None = None,
 ) -> tuple[Stage, ...]:
     boxes, ranges = tile_boxes(group, tile_sizes)
     layouts: dict[Value, Shape] = {value: s for value, s in program.arguments if s is not None}
@@ -224,11 +225,11 @@ def _plan_stages(
         )
         own = knobs.overlaid(knobs.kernels.get(f"{group.key}/{number}"))
         if untiled and knobs.tile_sizes is None and own.vector_loop is None:
-            own = replace(own, vector_loop=untiled[number].nest.vector_loop)  # the tiles suit it
+            own = replace(own, vector_loop=untiled()[number].nest.vector_loop)  # the tiles suit it
         nest = choose_nest(shapes, own, target)
         packs = own.pack_paddings
         if packs is None:
-            packs = worth_packing(untiled[number].shapes if untiled else shapes, nest)
+            packs = worth_packing(untiled()[number].shapes if untiled else shapes, nest)
         inputs = range(len(op.inputs))
         packs = tuple(n < len(packs) and packs[n] and bool(op.inputs[n].map) for n in inputs)
         hoists = None

@@ -80,7 +80,7 @@ class Shapes:
         return 1.5 * (stride or 0) if is_small else 1.5 * lanes
 
     def slides(self, loop: int) -> int:
-        """How many inputs read what another one reads in the next step of `loop`, as in a stencil."""
+        """How many inputs read what another will in the next step of `loop`, as in a stencil."""
         return _slides(self.op.inputs, loop)
 
     def vector_loops(self) -> list[int]:

@@ -77,9 +77,12 @@ def choose_tiles(
     if depth > 4 * _ROWS_IN_A_SWEEP and _sweeps_rows(shapes, nest, reduced):
         products = []
         # Going down a whole column before the next would fetch each row from memory many times.
-        _shrink(sizes, reduced, steps, depth / _ROWS_IN_A_SWEEP)
+        results = math.prod(extents[n] for n in root.parallel_loops)
+        narrow_rows = target.caches[0] // 2 // (results * widest_type(root).itemsize)
+        rows = max(_ROWS_IN_A_SWEEP, min(narrow_rows, depth // tiles))
+        _shrink(sizes, reduced, steps, depth / rows)
         done = math.prod(-(-extents[n] // sizes[n]) for n in reduced)
-        wide = math.prod(extents[n] for n in root.parallel_loops) > 256 * nest.lanes
+        wide = results > 256 * nest.lanes
         split = threaded and not wide and done >= tiles if split is None else split
         tiles = 1 if split else tiles
     elif reduced and (few_results or not loops) and split is not False:
@@ -106,7 +109,8 @@ def choose_tiles(
         ]
         if nest.vector_loop is not None and len(loops) > 1:
             least[nest.vector_loop] = max(steps[nest.vector_loop], _SHORTEST_ROW * nest.lanes)
-        _shrink(sizes, loops, least, max(fits, tiles // 4 if products else tiles))
+        tiles //= 4 if products else 2 if any(halos) else 1
+        _shrink(sizes, loops, least, max(fits, tiles))
     return _whole_as_zero(sizes, extents), bool(split)
 
 

@@ -3,6 +3,8 @@ import pytest
 from support.stages import planned, print_tiles, traced
 
 import fusetune
+from fusetune.compiler import pipeline
+from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.loops import Compute, Loop, buffers, walk
 
 A = np.arange(24 * 12, dtype="f4").reshape(24, 12) % 7
@@ -115,3 +117,9 @@ def test_an_op_with_a_fused_producer_may_have_no_padding_value():
     )
     assert [buffer.kind for buffer in buffers(kernel.block)] == ["result", "argument"]
     assert "no padding value" in kernel.notes[0]
+
+
+def test_a_pack_that_would_outgrow_the_cache_stays_tile_sized():
+    program = traced(np.matmul, "f32[3000,2000]", "f32[2000,9000]")
+    frame = pipeline.lower(planned(program)).frame
+    assert ix.evaluate(frame.scratch_bytes, {"threads": 2}) < 1 << 20

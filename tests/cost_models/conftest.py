@@ -1,17 +1,20 @@
 import json
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
 
-from fusetune.cost_models.features import FEATURE_VERSION, FEATURES
+from fusetune.compiler.backend.host import host_target
+from fusetune.cost_models.features import FEATURES
 
 
 @pytest.fixture
 def model_file(tmp_path):
-    """A model of format 1, which dislikes threads and kernels of several ops."""
+    """A model of format 1 for this machine, which dislikes threads and kernels of several ops."""
     fields = json.loads(Path(__file__).with_name("model_v1.json").read_text())
     path = tmp_path / "model.json"
-    path.write_text(json.dumps(fields | {"feature_version": FEATURE_VERSION}))
+    fields["data"]["target"] = asdict(host_target())
+    path.write_text(json.dumps(fields))
     return path
 
 

@@ -1,20 +1,26 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+from support.printable import SUITE
+from support.stages import NEON, traced
 
 from fusetune import FusetuneError
+from fusetune.autotune.learning.programs import random_workload
 from fusetune.cost_models.analytical import AnalyticalModel
-from fusetune.cost_models.features import FEATURE_VERSION
-from fusetune.cost_models.learned import LearnedModel
+from fusetune.cost_models.choice import Estimator, choose_schedule
+from fusetune.cost_models.learned import DEFAULT_MODEL, LearnedModel
+
+STUMP = {"roots": [0], "values": [1.0, 0.0, 0.0], "columns": [0, 0, 0], "left": [1, 0, 0]}
 
 
-def test_a_model_of_format_1_corrects_the_analytical_one(model_file, kernels):
+def test_a_model_of_format_1_corrects_its_own_baseline(model_file, kernels):
     model = LearnedModel.load(model_file)
-    wanted = AnalyticalModel().predict(kernels) * np.exp([0.25, 5.25, 3.25, -0.75])
+    wanted = np.array([101.5, 101.5, 101.8, 1e11 + 100.5]) / 1e9 * np.exp([0.25, 5.25, 3.25, -0.75])
     assert model.predict(kernels) == pytest.approx(wanted)
     assert [model.predict([each])[0] for each in kernels] == pytest.approx(wanted)
     assert model.predict([]) == []
@@ -24,6 +30,32 @@ def test_features_are_found_by_name(model_file, kernels):
     model = LearnedModel.load(model_file)
     later = [{"added_since": 7.0, **dict(reversed(each.items()))} for each in kernels]
     assert model.predict(later) == model.predict(kernels)
+
+
+def test_it_is_unsure_of_another_cpu_and_of_what_is_far_from_its_data(model_file, kernels):
+    model = LearnedModel.load(model_file)
+    home, odd = model.data.target, kernels[0] | {"stages": 500}
+    assert model.doubt(kernels, home) is None
+    assert "another kind of CPU" in model.doubt(kernels, replace(home, cpu="other"))
+    assert "stages is far" in model.doubt([odd], home)
+    assert model.doubt([odd, kernels[3]], home) is None  # beside that, the odd one takes no time
+
+
+def test_the_analytical_model_decides_where_the_learned_one_is_unsure():
+    model, program = LearnedModel.load(DEFAULT_MODEL), traced(lambda a: a @ a.T, "f32[99,70]")
+    assert Estimator(program, model.data.target, model).doubt is None
+    assert Estimator(program, NEON, model).doubt
+    assert choose_schedule(program, NEON, model) == choose_schedule(
+        program, NEON, AnalyticalModel()
+    )
+
+
+def test_the_built_in_model_knows_no_benchmark():
+    data = LearnedModel.load(DEFAULT_MODEL).data
+    assert data.includes(random_workload(0, 2).program.hash)
+    for each in SUITE.values():
+        specs = (f"{np.dtype(each.dtype)}[{','.join(map(str, shape))}]" for shape in each.shapes)
+        assert not data.includes(traced(each.function, *specs).hash)
 
 
 def test_saving_loses_nothing(model_file, tmp_path):
@@ -62,20 +94,26 @@ def test_saving_replaces_no_other_kind_of_file(model_file, tmp_path):
         (b"[1]", "not a cost model"),
         (b'{"learner": {}}', "not a cost model"),
         ({"version": 2}, "newer fusetune"),
-        ({"feature_version": FEATURE_VERSION + 1}, "newer fusetune"),
-        ({"feature_version": 0}, "meaning has changed: train it again"),
-        ({"features": ["threaded", "colour", "stages"]}, r"lacks \(colour\)"),
+        (
+            {"features": [[name, 0, 1] for name in ("threaded", "colour", "stages")]},
+            r"lacks \(colour\)",
+        ),
         ({"version": "1"}, "damaged"),
         ({"data": {}}, "damaged"),
         ({"evaluation": None}, "damaged"),
-        ({"trees": [[]]}, "empty"),
-        ({"trees": [[[1.0, 0, 0, 1], [0.0]]]}, "leads out"),
-        ({"trees": [[[1.0, 0, 1, 2], [0.0]]]}, "leads out"),
-        ({"trees": [[[1.0, 0, 0.5, 1], [0.0]]]}, "leads out"),
-        ({"trees": [[[1.0, 3, 1, 2], [0.0], [0.0]]]}, "unknown feature"),
-        ({"trees": [[[None]]]}, "no number"),
-        ({"trees": [[[float("inf")]]]}, "no number"),
-        ({"trees": [[["x"]]]}, "damaged"),
+        ({"baseline": {"core": {"colour": 1}}}, "damaged"),
+        ({"baseline": {"call_cycles": "many"}}, "damaged"),
+        ({"callback": ["work); exit(", 1, True, False]}, "unknown feature"),
+        ({"callback": ["work", "1); exit(", True, False]}, "damaged"),
+        ({"callback": ["work", float("nan"), True, False]}, "threshold"),
+        ({"forest": STUMP | {"roots": []}}, "damaged"),
+        ({"forest": STUMP | {"roots": [3]}}, "leads out"),
+        ({"forest": STUMP | {"left": [2, 0, 0]}}, "leads out"),
+        ({"forest": STUMP | {"left": [1, 1, 0]}}, "leads out"),
+        ({"forest": STUMP | {"left": [0.5, 0, 0]}}, "damaged"),
+        ({"forest": STUMP | {"left": [1, 0]}}, "differ in length"),
+        ({"forest": STUMP | {"columns": [3, 0, 0]}}, "unknown feature"),
+        ({"forest": STUMP | {"values": [None, 0, 0]}}, "no number"),
     ],
 )
 def test_a_bad_file_gets_one_line_that_names_it(model_file, change, cause):

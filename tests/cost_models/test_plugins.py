@@ -1,12 +1,15 @@
 import json
+import shutil
 import sys
 import tomllib
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import fusetune
 from fusetune import FusetuneError
+from fusetune.cli.app import main
 from fusetune.compiler import pipeline
 from fusetune.compiler.backend.host import host_target
 from fusetune.cost_models.analytical import AnalyticalModel
@@ -15,6 +18,11 @@ from fusetune.cost_models.learned import LearnedModel
 from fusetune.cost_models.plugins import load_cost_model
 
 GROUP = "fusetune.cost_models"
+EXAMPLE = Path(__file__).parents[2] / "examples" / "plugin"
+
+
+def export(model_file, *where):
+    return export_python(LearnedModel.load(model_file), *where)
 
 
 def predicting(result):
@@ -54,12 +62,12 @@ def install(monkeypatch):
 
 def test_every_way_to_name_a_model(model_file, tmp_path, kernels, install):
     model = LearnedModel.load(model_file)
-    folder = export_python(model_file, tmp_path / "My model")
+    folder = export(model_file, tmp_path / "My model")
     install(folder)
     for choice in (model, model_file, str(model_file), folder, str(folder), "My-model"):
         assert load_cost_model(choice).predict(kernels) == model.predict(kernels)
-    for choice in (None, "analytical"):
-        assert isinstance(load_cost_model(choice), AnalyticalModel)
+    assert isinstance(load_cost_model("analytical"), AnalyticalModel)
+    assert load_cost_model(None) is load_cost_model("learned")
     with pytest.raises(FusetuneError, match=r"no cost model 'mine'.* analytical, .*My-model"):
         load_cost_model("mine")
 
@@ -79,7 +87,7 @@ def test_a_plugin_decides_fusion_and_knobs(model_file, tmp_path):
 
     x = np.random.default_rng(0).random((2000, 256), np.float32)
     assert choices("analytical") == (True, [True])
-    assert choices(export_python(model_file, tmp_path / "apart")) == (False, [False, False])
+    assert choices(export(model_file, tmp_path / "apart")) == (False, [False, False])
 
 
 @pytest.mark.parametrize("installed", [False, True])
@@ -110,6 +118,22 @@ def test_a_broken_plugin_harms_no_other(tmp_path, kernels, install, installed, s
     with pytest.raises(FusetuneError, match=f"^the cost model '.*faulty' .*{cause}.*$"):
         load_cost_model(choices[0]).predict(kernels)
     assert load_cost_model(choices[1]).predict(kernels) == [1, 2, 3, 0]
+
+
+def test_the_list_of_models_says_which_are_broken(tmp_path, install, capsys):
+    install(write_plugin(tmp_path / "faulty", "def (", "faulty_plugin"))
+    install(shutil.copytree(EXAMPLE, tmp_path / "example"))
+    assert main(["models", "--json"]) == 0
+    errors = {each["name"]: each["error"] for each in json.loads(capsys.readouterr().out)}
+    assert "SyntaxError" in errors.pop("faulty")
+    assert errors == {"learned": None, "analytical": None, "roofline": None}
+
+
+def test_the_hand_written_example_chooses_a_schedule():
+    x = np.ones((700, 500), "f4")
+    kernel = fusetune.compile(np.sqrt, x, threads=2, cost_model=EXAMPLE)
+    assert kernel.schedule.kernels[kernel.keys[0]].parallel
+    np.testing.assert_array_equal(kernel(x), x)
 
 
 def test_an_object_is_checked_too():
@@ -149,13 +173,14 @@ def test_a_folder_that_is_no_plugin(tmp_path, project, cause):
 
 
 def test_an_export_replaces_only_its_own_files(model_file, tmp_path, kernels):
-    folder = export_python(model_file, tmp_path / "out", "old")
+    folder = export(model_file, tmp_path / "out", "old")
     (folder / "notes.txt").write_text("mine")
     load_cost_model(folder)
-    model_file.write_text(json.dumps(json.loads(model_file.read_text()) | {"trees": []}))
+    model_file.write_text(json.dumps(json.loads(model_file.read_text()) | {"baseline": {}}))
+    wanted = LearnedModel.load(model_file).predict(kernels)
     for name in ("old", "new"):
-        export_python(model_file, folder, name)
-        assert load_cost_model(folder).predict(kernels) == AnalyticalModel().predict(kernels)
+        export(model_file, folder, name)
+        assert load_cost_model(folder).predict(kernels) == wanted
     assert {name for name in files_in(folder) if "__pycache__" not in name} == {
         "pyproject.toml", "README.md", "notes.txt",
         "fusetune_model_new/__init__.py", "fusetune_model_new/model.json",
@@ -168,25 +193,25 @@ def test_an_export_overwrites_no_other_folder(model_file, tmp_path, file):
     (folder / file).write_text('[project]\nname = "mine"\n')
     before = files_in(tmp_path)
     with pytest.raises(FusetuneError, match="not an earlier export"):
-        export_python(model_file, folder)
+        export(model_file, folder)
     with pytest.raises(FusetuneError, match="cannot export to"):
-        export_python(model_file, folder / file)
+        export(model_file, folder / file)
     assert files_in(tmp_path) == before
 
 
 @pytest.mark.parametrize("name", ["", "a b", 'a"b', "../up", "a\n", "analytical"])
 def test_a_name_that_cannot_be_used(model_file, tmp_path, name):
     with pytest.raises(FusetuneError, match=r"cannot name a plugin|built-in"):
-        export_python(model_file, tmp_path / "out", name)
+        export(model_file, tmp_path / "out", name)
     assert not (tmp_path / "out").exists()
 
 
 def test_text_in_a_model_stays_data(model_file, tmp_path):
-    plain = files_in(export_python(model_file, tmp_path / "plain", "same"))
+    plain = files_in(export(model_file, tmp_path / "plain", "same"))
     fields = json.loads(model_file.read_text())
     fields["data"]["target"]["model"] = text = '"""\n# <b>{{ 6 * 7 }}</b>'
     model_file.write_text(json.dumps(fields))
-    odd = files_in(folder := export_python(model_file, tmp_path / "odd", "same"))
+    odd = files_in(folder := export(model_file, tmp_path / "odd", "same"))
     model = "fusetune_model_same/model.json"
     assert {name for name in plain if plain[name] != odd[name]} == {"README.md", model}
     assert odd["README.md"].count(b"\n") == plain["README.md"].count(b"\n")

@@ -4,14 +4,13 @@ from functools import cache
 from itertools import product
 
 import numpy as np
-import pandas as pd
 import pytest
 import xgboost
 
 import fusetune
 from fusetune import FusetuneError, Schedule
-from fusetune.autotune import training
-from fusetune.autotune.dataset import load_dataset
+from fusetune.autotune.learning import fitting, scoring, training
+from fusetune.autotune.learning.dataset import load_dataset
 from fusetune.cli.export import export as export_command
 from fusetune.cli.train import train as train_command
 from fusetune.compiler.backend.host import host_target
@@ -19,7 +18,6 @@ from fusetune.compiler.measurement import Measurement, Timing
 from fusetune.compiler.pipeline import CODEGEN_VERSION
 from fusetune.cost_models.analytical import AnalyticalModel
 from fusetune.cost_models.features import program_features
-from fusetune.cost_models.learned import BASELINE
 from fusetune.cost_models.plugins import load_cost_model
 from fusetune.db.store import Store
 
@@ -63,21 +61,16 @@ def store(tmp_path):
 
 def test_numpy_predicts_what_xgboost_does():
     rng = np.random.default_rng(0)
-    columns = {
-        "smooth": rng.normal(size=1500),
-        "steps": rng.integers(0, 4, 1500) / 10,  # values that fall on thresholds
-        "large": rng.integers(0, 99, 1500) + 2.0**25,
-        BASELINE: rng.lognormal(-9, 2, 1500),
-    }
-    rows = pd.DataFrame(columns)
-    seconds = rows[BASELINE] * np.exp(np.sin(rows.smooth) + rows.steps + rows.large % 3)
-    booster = training.fit(rows[:500], seconds[:500], seed=0)
-    wanted = booster.predict(xgboost.DMatrix(rows.to_numpy(), nthread=1))
+    smooth, large = rng.normal(size=1500), rng.integers(0, 99, 1500) + 2.0**25
+    steps = rng.integers(0, 4, 1500) / 10  # values that fall on thresholds
+    rows, errors = np.column_stack([smooth, steps, large]), np.sin(smooth) + steps + large % 3
+    booster = fitting.fit(rows[:500], errors[:500], np.ones(500), np.arange(500) // 50, seed=0)
+    wanted = booster.predict(xgboost.DMatrix(rows, nthread=1))
     assert wanted.std() > 0.5
-    forest = training.to_forest(booster)
-    # xgboost adds up its trees in 32 bits.
-    np.testing.assert_allclose(forest.predict(rows.to_numpy()), wanted, atol=1e-5, rtol=0)
-    assert forest.predict(rows.to_numpy()[:1]) == pytest.approx(wanted[:1], abs=1e-5)
+    forest = fitting.to_forest(booster)
+    # Each of the leaves is rounded to five decimals.
+    np.testing.assert_allclose(forest.predict(rows), wanted, atol=3e-4, rtol=0)
+    assert forest.predict(rows[:1]) == forest.predict(rows)[0]
 
 
 def test_from_measurements_to_a_plugin(store, tmp_path, capsys):
@@ -96,7 +89,7 @@ def test_from_measurements_to_a_plugin(store, tmp_path, capsys):
     assert scores["learned"]["top_1"] > 0.9 > scores["random"]["top_1"]
     assert scores["learned"]["kendall_tau"] > 0.7 > scores["analytical"]["kendall_tau"]
 
-    export_command(tmp_path / "model.json", tmp_path / "plugin")
+    export_command(tmp_path / "plugin", tmp_path / "model.json")
     assert "--cost-model plugin" in capsys.readouterr().out
     kernels = program_features(program(6000), SCHEDULES[14], HOST)
     predicted = sum(load_cost_model(tmp_path / "plugin").predict(kernels))
@@ -117,20 +110,24 @@ def test_one_program_is_scored_on_held_out_schedules(store, tmp_path, capsys):
 def test_what_is_held_out_is_never_fitted(store, monkeypatch, sizes, unit):
     for size, role in product(sizes, ("trial", "finalist")):
         fill(store, size, role=role)
-    units, fit, unseen = load_dataset(store).labels[unit], training.fit, []
+    units, fitted, unseen = (
+        load_dataset(store).distinct().labels[unit],
+        training._Examples.fitted,
+        [],
+    )
 
-    def spy(features, seconds, seed):
-        unseen.extend(set(units) - set(units[features.index]))
-        return fit(features, seconds, seed)
+    def spy(self, seen, *rest):
+        unseen.extend(set(units) - set(units[seen]))
+        return fitted(self, seen, *rest)
 
-    monkeypatch.setattr(training, "fit", spy)
-    monkeypatch.setattr(training, "_TREES", 2)
+    monkeypatch.setattr(training._Examples, "fitted", spy)
+    monkeypatch.setattr(fitting, "_TREES", 2)
     assert training.train(store).model.evaluation.schedules == len(sizes) * len(SCHEDULES)
     assert sorted(unseen) == sorted(set(units))
 
 
 def test_the_seed_decides_the_model(store, monkeypatch):
-    monkeypatch.setattr(training, "_TREES", 5)
+    monkeypatch.setattr(fitting, "_TREES", 5)
     fill(store, 5000)
     first, again, other = (training.train(store, seed=n).model.to_json() for n in (1, 1, 2))
     assert first == again != other
@@ -173,3 +170,28 @@ def test_a_slow_day_is_undone(store):
     labels = load_dataset(store).labels
     assert labels.seconds.tolist() == pytest.approx([1, 2] * 3)
     assert labels.call_seconds.tolist() == pytest.approx([3] * 6)
+
+
+def test_a_model_is_scored_only_on_programs_that_it_never_saw(store):
+    alone = replace(HOST, threads=1)
+    for size in (5000, 9000):
+        fill(store, size, target=alone)
+    model = training.train(store).model
+    with pytest.raises(FusetuneError, match="not trained on"):
+        scoring.evaluate(store, model)
+    for role in ("trial", "repeat"):
+        fill(store, 7000, target=alone, role=role)
+    report = scoring.evaluate(store, model)
+    assert (report.programs, report.schedules, report.unsure) == ((program(7000).hash,), 24, 0)
+    taus = {name: each.kendall_tau for name, each in report.scores.items()}
+    assert taus["a second timing"] == pytest.approx(1)
+    assert taus["model"] > 0.7 > taus["analytical"]
+
+
+def test_the_features_that_matter_are_those_that_a_model_reads(store):
+    class Narrow:
+        def predict(self, kernels):
+            return [each["lanes_used"] for each in kernels]
+
+    fill(store, 5000)
+    assert list(scoring.evaluate(store, Narrow()).importances) == ["lanes_used"]

@@ -12,9 +12,15 @@ import pytest
 from fusetune.compiler.backend.host import host_target
 from fusetune.compiler.backend.jit import Library, to_object_code
 
+MLIR_DIR = Path("/usr/lib/llvm-22/lib/cmake/mlir")
 needs_upstream = pytest.mark.skipif(
     not shutil.which("mlir-opt-22") and not os.environ.get("FUSETUNE_TEST_UPSTREAM"),
     reason="mlir-opt-22 is missing: install Debian's mlir-22-tools",
+)
+
+needs_headers = pytest.mark.skipif(
+    not MLIR_DIR.is_dir() and not os.environ.get("FUSETUNE_TEST_UPSTREAM"),
+    reason="MLIR's headers are missing: install Debian's libmlir-22-dev and llvm-22-dev",
 )
 
 _LOWERING = (

@@ -205,8 +205,8 @@ ask:
   %answered = icmp eq i32 %error, 0
   br i1 %answered, label %move, label %done
 move:
-  %mask = load i1024, ptr %allowed, align 1
-  store i1024 %mask, ptr %others, align 1
+  %mask = load <16 x i64>, ptr %allowed, align 1
+  store <16 x i64> %mask, ptr %others, align 1
   %byte = lshr i32 %mine, 3
   %position = and i32 %mine, 7
   %wide_bit = shl i32 1, %position

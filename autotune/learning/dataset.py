@@ -1,7 +1,7 @@
 """Stored measurements as a table to learn from, with one row for each timing of a kernel."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -13,14 +13,12 @@ from fusetune.compiler.measurement import Measurement, Sizes, drift_factors
 from fusetune.compiler.pipeline import CODEGEN_VERSION
 from fusetune.compiler.schedule import Schedule
 from fusetune.compiler.target import Target
-from fusetune.cost_models.analytical import AnalyticalModel
 from fusetune.cost_models.features import FEATURES, program_features
-from fusetune.cost_models.learned import BASELINE
 from fusetune.cost_models.protocol import Features
 from fusetune.db.store import Store
 
 # A case is a program at one example size. A call's seconds are those of all its kernels together.
-_LABELS = ["measurement", "program", "case", "schedule", "call_seconds", "seconds"]
+_LABELS = ["measurement", "program", "case", "schedule", "kernel", "call_seconds", "seconds"]
 
 
 @dataclass(frozen=True)
@@ -30,9 +28,25 @@ class Dataset:
     labels: pd.DataFrame  # row by row with the features
     left_out: dict[str, int]  # measurements, by the reason
 
+    def kernels(self) -> list[Features]:
+        return [dict(zip(FEATURES, row, strict=True)) for row in self.features.to_numpy().tolist()]
 
-def load_dataset(store: Store, target: Target | None = None) -> Dataset:
-    stored = store.measurements()
+    def only(self, rows: "pd.Series[bool]") -> "Dataset":
+        return replace(self, features=self.features[rows], labels=self.labels[rows])
+
+    def distinct(self) -> "Dataset":
+        """One row for each kernel of each schedule, with the median of its timings."""
+        times = self.labels.groupby(["case", "schedule", "kernel"])[["call_seconds", "seconds"]]
+        labels = self.labels.copy()
+        labels[["call_seconds", "seconds"]] = times.transform("median")
+        return replace(self, labels=labels).only(times.cumcount() == 0)
+
+
+def load_dataset(
+    store: Store, target: Target | None = None, skip: Callable[[str], bool] = lambda _: False
+) -> Dataset:
+    """`skip` is asked about each program's hash."""
+    stored = [each for each in store.measurements() if not skip(each.program)]
     target = target or _preferred_target(stored)
     left_out = Counter(filter(None, (_objection(each, target) for each in stored)))
     usable = [each for each in stored if not _objection(each, target)]
@@ -40,9 +54,7 @@ def load_dataset(store: Store, target: Target | None = None) -> Dataset:
 
     @cache
     def describe(key: str, schedule: Schedule, sizes: Sizes) -> Sequence[Features]:
-        kernels = program_features(program(key), schedule, target, sizes)
-        times = AnalyticalModel().predict(kernels)
-        return [{**each, BASELINE: time} for each, time in zip(kernels, times, strict=True)]
+        return program_features(program(key), schedule, target, sizes)
 
     features: list[Features] = []
     labels = []
@@ -57,12 +69,15 @@ def load_dataset(store: Store, target: Target | None = None) -> Dataset:
             continue
         for timing, kernels in zip(each.timings, cases, strict=True):
             case = f"{each.program} {timing.sizes}"
-            call = number, each.program, case, each.schedule.to_json(), timing.seconds * drift
+            call = number, each.program, case, each.schedule.to_json()
             features += kernels
-            labels += [(*call, seconds * drift) for _, seconds in timing.kernels]
+            labels += [
+                (*call, position, timing.seconds * drift, seconds * drift)
+                for position, (_, seconds) in enumerate(timing.kernels)
+            ]
     return Dataset(
         target,
-        pd.DataFrame(features, columns=[*FEATURES, BASELINE], dtype=float),
+        pd.DataFrame(features, columns=list(FEATURES), dtype=float),
         pd.DataFrame(labels, columns=_LABELS),
         dict(left_out),
     )

@@ -1,0 +1,1 @@
+"""From random programs to a trained and scored cost model."""

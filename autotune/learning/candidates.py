@@ -1,0 +1,84 @@
+"""Random schedules of a program, from nearly the default to far from it. No model picks them."""
+
+import math
+import random
+from collections.abc import Iterator
+from dataclasses import replace
+
+from fusetune.autotune.kernel_space import option_weights
+from fusetune.compiler.ir.structured import Program
+from fusetune.compiler.pipeline import Partition
+from fusetune.compiler.planning.options import (
+    Choices,
+    Options,
+    Size,
+    changed_knobs,
+    fusion_choices,
+    fusion_options,
+    fusion_schedule,
+    kernel_options,
+)
+from fusetune.compiler.schedule import Knobs, Schedule
+from fusetune.compiler.target import Target
+from fusetune.compiler.transforms.grouping import Group
+from fusetune.cost_models.analytical import AnalyticalModel
+from fusetune.cost_models.choice import Estimate, Estimator
+
+_CHANGES = (1, 2, 3, 5, 8, 12)  # options of a kernel that are drawn anew
+_ATTEMPTS = 6  # for each candidate
+# These would use up the budget and teach little: times the default's prediction, and instructions.
+_HOPELESS, _LARGEST_CODE = 20, 3000
+
+
+def random_candidates(program: Program, target: Target, count: int, seed: str) -> list[Schedule]:
+    """Distinct, and the default first. A small program may have fewer than `count`."""
+    estimator, chance = Estimator(program, target, AnalyticalModel()), random.Random(seed)
+    default = estimator.partition(Schedule())
+    options = fusion_options(program, default.decisions)
+
+    def proposals() -> Iterator[tuple[Schedule, list[Estimate]]]:
+        yield Schedule(), [estimator.default(default, group) for group in default.groups]
+        for _ in range(_ATTEMPTS * count):
+            names = chance.choices(list(options), k=chance.choice((0, 0, 0, 1, 2, 4)))
+            choices = fusion_choices(Schedule(), options) | _drawn(names, options, chance)
+            parts = estimator.partition(fusion := fusion_schedule(choices))
+            if len(parts.groups) <= 2 * len(default.groups) + 4:
+                changes = chance.choice(_CHANGES + (0, 0, 0) * bool(names))
+                yield fusion, [_changed(estimator, parts, g, changes, chance) for g in parts.groups]
+
+    found: dict[Schedule, Schedule] = {}
+    for fusion, kernels in proposals():
+        is_slow = sum(each.seconds for each in kernels) > _HOPELESS * estimator.total(default)
+        size = sum(each.plan.code_size for each in kernels)
+        if not found or not (is_slow or size > _LARGEST_CODE):
+            knobs = {key: entry for each in kernels for key, entry in each.plan.knobs.items()}
+            found.setdefault(Schedule(kernels=knobs), replace(fusion, kernels=knobs))
+        if len(found) == count:
+            break
+    return list(found.values())
+
+
+def _changed(
+    estimator: Estimator, parts: Partition, group: Group, count: int, chance: random.Random
+) -> Estimate:
+    found = estimator.default(parts, group)
+    options = kernel_options(found.plan, parts.program, estimator.target)
+    if not options:
+        return found
+    names = chance.choices(list(options), option_weights(group, options, parts.program), k=count)
+    # Another vector loop resets the knobs that were fitted to the old one, so it goes first.
+    for batch in ([n for n in names if ("vector_loop" in n) == first] for first in (True, False)):
+        if batch:
+            changes = _drawn(batch, options, chance)
+            knobs: dict[str, Knobs] = changed_knobs(found.plan, changes, options, parts.program)
+            (found,) = estimator.kernels(parts, group, [knobs])
+    return found
+
+
+def _drawn(names: list[str], options: Options, chance: random.Random) -> Choices:
+    def value(offered: tuple[object, ...] | Size) -> object:
+        if isinstance(offered, Size):
+            return round(math.exp(chance.uniform(0, math.log(offered.most))))
+        return chance.choice(offered)
+
+    return {name: value(options[name]) for name in names}

@@ -1,0 +1,80 @@
+"""Measures random programs under random schedules, as data to train and to score models on."""
+
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
+
+from fusetune.autotune.learning.candidates import random_candidates
+from fusetune.autotune.learning.programs import program_name, random_workload
+from fusetune.autotune.worker import Worker
+from fusetune.compiler.backend.host import host_target
+from fusetune.compiler.measurement import Measurement, Role
+from fusetune.compiler.schedule import Schedule
+from fusetune.compiler.target import Target
+from fusetune.compiler.version import CODEGEN_VERSION
+from fusetune.db.store import Store
+
+_MOST_AT_ONCE = 8  # programs that compile side by side
+
+
+def collect(
+    store: Store,
+    target: Target,
+    programs: int,
+    candidates: int = 48,
+    seconds: float | None = None,
+    seed: int = 0,
+) -> Iterator[list[Measurement]]:
+    """Gives each program's measurements once they are stored, which happens for all or none.
+
+    Programs that the store holds are skipped, and none is begun after `seconds`.
+    """
+    start, run = time.monotonic(), uuid.uuid4().hex[:12]
+    done = {
+        each.name
+        for each in store.programs()
+        if store.measurements(each.hash, target, CODEGEN_VERSION, limit=1)
+    }
+    numbers = [n for n in range(programs) if program_name(seed, n) not in done]
+    at_once = min(host_target().threads, _MOST_AT_ONCE)
+    for first in range(0, len(numbers), at_once):
+        if seconds is not None and time.monotonic() - start >= seconds:
+            return
+        # The workers end first, so that an interrupt does not wait for their compiles.
+        with ThreadPoolExecutor(at_once) as threads, ExitStack() as workers:
+            jobs, builds = [], []
+            for number in numbers[first : first + at_once]:
+                workload = random_workload(seed, number)
+                program = workload.program
+                schedules = random_candidates(program, target, candidates, program.name)
+                worker = workers.enter_context(Worker(program, target, workload.examples))
+                builds.append(threads.submit(worker.build, schedules, _timeout(schedules)))
+                jobs.append((worker, schedules))
+            for each in builds:
+                each.result()
+            trials = [side_by_side(*job, "trial") for job in jobs]
+            repeats = [side_by_side(*job, "repeat") for job in jobs]
+        for (worker, _), *timed in zip(jobs, trials, repeats, strict=True):
+            measurements = [replace(each, run=run) for batch in timed for each in batch]
+            store.add(worker.program, *measurements)
+            yield measurements
+
+
+def side_by_side(
+    worker: Worker, schedules: Sequence[Schedule], role: Role, seconds_for_each: float = 0.016
+) -> list[Measurement]:
+    """If the worker dies, halves are tried apart, so that only the culprit is blamed."""
+    found = worker.measure(schedules, seconds_for_each * len(schedules), _timeout(schedules))
+    if (half := len(schedules) // 2) and found[0].status in ("crash", "timeout"):
+        halves = schedules[:half], schedules[half:]
+        return [
+            each for part in halves for each in side_by_side(worker, part, role, seconds_for_each)
+        ]
+    return [replace(each, role=role) for each in found]
+
+
+def _timeout(schedules: Sequence[Schedule]) -> float:
+    return 10 + 2 * len(schedules)

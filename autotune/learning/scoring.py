@@ -1,0 +1,109 @@
+"""Scores any cost model on stored programs that it never saw."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from fusetune.autotune.learning.dataset import Dataset, load_dataset
+from fusetune.compiler.errors import FusetuneError
+from fusetune.compiler.target import Target
+from fusetune.cost_models.analytical import AnalyticalModel
+from fusetune.cost_models.choice import Estimator
+from fusetune.cost_models.evaluate import Scores, score
+from fusetune.cost_models.features import FEATURES
+from fusetune.cost_models.forest import Floats
+from fusetune.cost_models.plugins import learned_in
+from fusetune.cost_models.protocol import CostModel
+from fusetune.db.store import Store
+
+LEAST_TO_RANK = 8  # schedules of one program: among fewer, five picks can hardly miss
+
+_MOST_CASES_SHUFFLED, _FEATURES_NAMED = 40, 10
+
+
+@dataclass(frozen=True)
+class Report:
+    target: Target
+    programs: tuple[str, ...]  # their hashes
+    schedules: int
+    unsure: int  # programs for which the model left the choice to the analytical one
+    scores: Mapping[str, Scores]  # by the way to choose
+    importances: Mapping[str, float]  # the Kendall τ that is lost without a feature
+
+
+class Rankings:
+    """The measured times of each case's schedules, to hold predictions of kernels against."""
+
+    def __init__(self, data: Dataset) -> None:
+        calls = data.labels.groupby(["case", "schedule"])
+        self._calls, measured = calls.ngroup().to_numpy(), calls["call_seconds"].first()
+        self._measured = measured.to_numpy()
+        self._cases = list(measured.groupby(level="case").indices.values())
+
+    def scores(self, kernel_seconds: Floats) -> Scores:
+        predicted = np.bincount(self._calls, kernel_seconds).astype(np.float64)
+        return score((self._measured[case], predicted[case]) for case in self._cases)
+
+
+def rankable(data: Dataset) -> "pd.Series[bool]":
+    return data.labels.groupby("case")["schedule"].transform("nunique") >= LEAST_TO_RANK
+
+
+def evaluate(store: Store, model: CostModel, target: Target | None = None) -> Report:
+    learned = learned_in(model)
+    every = load_dataset(store, target, lambda key: bool(learned and learned.data.includes(key)))
+    every = every.only(rankable(every))
+    if every.labels.empty:
+        raise FusetuneError(
+            f"{store} holds no program with {LEAST_TO_RANK} measured schedules that the model was "
+            "not trained on: run `fusetune collect --programs 40` with a new --seed"
+        )
+    # The first timing is the truth, so that the second one can show how far any model could get.
+    turn = every.labels.groupby(["case", "schedule", "kernel"]).cumcount()
+    data = every.only(turn == 0)
+    kernels, programs = data.kernels(), tuple(data.labels["program"].unique())
+    unsure = [key for key in programs if Estimator(store.program(key), data.target, model).doubt]
+    analytical = np.array(AnalyticalModel().predict(kernels))
+    predicted = np.where(data.labels["program"].isin(unsure), analytical, model.predict(kernels))
+    rankings = Rankings(data)
+    predictions = {"model": predicted, "analytical": analytical, "random": 0 * analytical}
+    scores = {name: rankings.scores(each) for name, each in predictions.items()}
+    scores |= _ceiling(data, every.only(turn == 1))
+    schedules = len(data.labels.groupby(["program", "schedule"]))
+    return Report(data.target, programs, schedules, len(unsure), scores, _importances(data, model))
+
+
+def _ceiling(first: Dataset, second: Dataset) -> dict[str, Scores]:
+    """The scores of a second timing, taken as a prediction of the first."""
+    times = (
+        each.labels.groupby(["case", "schedule"])["call_seconds"].first()
+        for each in (first, second)
+    )
+    cases = (case.to_numpy().T for _, case in pd.concat(times, axis=1).groupby(level="case"))
+    # A tuning run repeats only its best, and those alone would be far harder to rank.
+    pairs = [(case[0], case[1]) for case in cases if not np.isnan(case).any()]
+    return {"a second timing": score(pairs)} if pairs else {}
+
+
+def _importances(data: Dataset, model: CostModel) -> dict[str, float]:
+    """Each feature in turn is shuffled among the kernels of each program."""
+    cases = data.labels["case"]
+    data = data.only(cases.isin(cases.unique()[:_MOST_CASES_SHUFFLED]))
+    kernels, rankings = data.kernels(), Rankings(data)
+    chance, others = np.random.default_rng(0), np.arange(len(kernels))
+    for rows in data.labels.groupby("case").indices.values():
+        others[rows] = chance.permutation(rows)
+
+    def tau(shuffled: list[str]) -> float:
+        mixed = [
+            {**own, **{name: kernels[other][name] for name in shuffled}}
+            for own, other in zip(kernels, others, strict=True)
+        ]
+        return rankings.scores(np.array(model.predict(mixed))).kendall_tau
+
+    whole, names = tau([]), [name for name in FEATURES if not name.endswith("_per_cycle")]
+    lost = {name: whole - tau([*FEATURES.keys() & {name, f"{name}_per_cycle"}]) for name in names}
+    ranked = sorted(lost.items(), key=lambda pair: -pair[1])[:_FEATURES_NAMED]
+    return {name: loss for name, loss in ranked if loss > 0}

@@ -1,0 +1,52 @@
+"""`fusetune collect`."""
+
+from collections import Counter
+from typing import Annotated
+
+from typer import Exit, Option
+
+from fusetune.cli.options import Db, Json, Threads
+from fusetune.cli.output import INTERRUPTED, console, counted, print_json
+
+
+def collect(
+    programs: Annotated[
+        int, Option(min=1, max=10**6, metavar="N", help="Programs that the database should hold.")
+    ] = 300,
+    candidates: Annotated[
+        int, Option(min=2, max=200, metavar="N", help="Schedules to measure of each.")
+    ] = 48,
+    seconds: Annotated[
+        float | None, Option(min=0, metavar="S", help="Start no program after this long.")
+    ] = None,
+    seed: Annotated[
+        int, Option(min=0, max=2**32 - 1, metavar="N", help="Another seed gives other programs.")
+    ] = 0,
+    db: Db = None,
+    threads: Threads = None,
+    as_json: Json = False,
+) -> None:
+    """Measure random programs to learn from. Run it again to go on where it stopped."""
+    from fusetune.autotune.learning import collecting
+    from fusetune.compiler.backend.host import host_target
+    from fusetune.db.store import Store
+
+    target, progress = host_target(threads), console(stderr=True)
+    statuses, count, interrupted = Counter[str](), 0, False
+    with Store.open(db) as store:
+        try:
+            for measured in collecting.collect(store, target, programs, candidates, seconds, seed):
+                statuses.update(each.status for each in measured)
+                count += 1
+                progress.print(f"{counted(count, 'new program')}, {statuses.total()} measurements")
+        except KeyboardInterrupt:
+            interrupted = True
+    if as_json:
+        facts = {"programs": count, "statuses": statuses, "interrupted": interrupted}
+        print_json({**facts, "db": str(store)})
+    else:
+        failures = "".join(f", {n} {status}" for status, n in statuses.items() if status != "ok")
+        print(f"Measured {counted(count, 'new program')} ({statuses['ok']} ok{failures}).")
+        print(f"Stored in {store}. `fusetune train` learns from it.")
+    if interrupted:
+        raise Exit(INTERRUPTED)
