@@ -144,7 +144,7 @@ class KernelSpace:
         base, wanted = self._estimate(self.best).plan, len(self._waiting) + count
         now = kernel_choices(self.key, base.knobs, self._options)
         for attempt in range(_ATTEMPTS * count if self._options else 0):
-            size = self._random.choice((1, 1, 2, 2, 3)) + attempt // (2 * count)
+            size = self._random.choice((1, 1, 2, 2, 3)) + attempt // count
             names = dict.fromkeys(self._random.choices(list(self._options), self._weights, k=size))
             asked = self._study.ask(list(names))
             # TPE stays near the sizes that it has seen, so half of them are doubled or halved.

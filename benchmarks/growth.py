@@ -3,7 +3,7 @@
     python benchmarks/growth.py
 
 The first argument's first dimension grows, and with it each other first dimension of that size.
-Kernels are untuned.
+Kernels are untuned. The copy moves as many bytes as the larger arguments and results have.
 """
 
 import functools
@@ -31,7 +31,7 @@ def scratch_kib(kernel):
 
 
 def main():
-    print_row("", "time grows", "GB/s at 10×", "scratch KiB", "scratch KiB at 10×")
+    print_row("", "time grows", "over a copy at 10×", "scratch KiB", "scratch KiB at 10×")
     print_row("---", *["---:"] * 4)
     for name, workload in SUITE.items():
         calls, scratch = {}, []
@@ -41,9 +41,11 @@ def main():
             check(kernel(*args), each.function(*args))
             calls[size] = functools.partial(kernel, *args)
             scratch.append(f"{scratch_kib(kernel):,.0f}")
-        small, large = interleaved(calls).values()
-        moved = np.sum([array.nbytes for array in args + kernel.run(args)])
-        print_row(name, f"{large / small:.1f}×", f"{moved / large / 1e9:.0f}", *scratch)
+        moved = sum(array.nbytes for array in args + kernel.run(args))
+        source = np.ones(moved // 8, "f4")
+        calls["copy"] = functools.partial(fusetune.compile(np.negative, source), source)
+        small, large, copy = interleaved(calls).values()
+        print_row(name, f"{large / small:.1f}×", f"{large / copy:.1f}×", *scratch)
 
 
 if __name__ == "__main__":

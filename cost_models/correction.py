@@ -11,7 +11,7 @@ from fusetune.cost_models.protocol import Features
 # Standard deviations of log(measured / predicted): of a kernel, between schedules, and of timing.
 _COMMON, _OWN, _NOISE = 1.0, 0.2, 0.05
 _REACH = 24.0  # the distance at which two schedules have little to do with each other
-_MOST_REMEMBERED = 256
+_MOST_REMEMBERED = 64  # a larger system would wake BLAS threads, which spin while a kernel is timed
 
 
 class Correction:
@@ -35,7 +35,7 @@ class Correction:
         between = _covariance(asked, known)
         weights = np.linalg.solve(among, between.T).T
         variance = _COMMON**2 + _OWN**2 - (weights * between).sum(axis=1)
-        return weights @ self._errors, np.sqrt(np.maximum(variance, 0))
+        return (weights * self._errors).sum(axis=1), np.sqrt(np.maximum(variance, 0))
 
 
 def _places(kernels: Sequence[Features]) -> NDArray[np.float64]:

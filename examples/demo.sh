@@ -21,6 +21,7 @@ step tune kernels.py:gelu --arg 'f32[500,1001]' --trials 40 --db tuning.db
 step tune kernels.py:blur --arg 'f32[720,1280]' --trials 40 --db tuning.db
 step best --db tuning.db
 
+step collect --programs 4 --candidates 16 --db tuning.db
 step train --db tuning.db --out model.json
 step export model.json --format python --out demo_model
 

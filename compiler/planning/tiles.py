@@ -72,17 +72,18 @@ def choose_tiles(
     if is_contraction(root) and split is not False and _is_deep(shapes, depth, target):
         # Both operands pass through the cache once, and the small result stays in it.
         _shrink(sizes, reduced, steps, depth / _DEPTH_OF_A_SLAB)
-        _shrink(sizes, loops, steps, tiles // 4 / (depth / _DEPTH_OF_A_SLAB))
-        return _whole_as_zero(sizes, extents), threaded or bool(split)
+        if _result_bytes(shapes) <= target.caches[0] // 2:
+            return _whole_as_zero(sizes, extents), threaded or bool(split)
+        _shrink(sizes, sorted(loops, key=lambda n: -extents[n]), steps, tiles // 4)
+        return _whole_as_zero(sizes, extents), bool(split)
     if depth > 4 * _ROWS_IN_A_SWEEP and _sweeps_rows(shapes, nest, reduced):
         products = []
         # Going down a whole column before the next would fetch each row from memory many times.
-        results = math.prod(extents[n] for n in root.parallel_loops)
-        narrow_rows = target.caches[0] // 2 // (results * widest_type(root).itemsize)
+        narrow_rows = target.caches[0] // 2 // _result_bytes(shapes)
         rows = max(_ROWS_IN_A_SWEEP, min(narrow_rows, depth // tiles))
         _shrink(sizes, reduced, steps, depth / rows)
         done = math.prod(-(-extents[n] // sizes[n]) for n in reduced)
-        wide = results > 256 * nest.lanes
+        wide = math.prod(extents[n] for n in root.parallel_loops) > 256 * nest.lanes
         split = threaded and not wide and done >= tiles if split is None else split
         tiles = 1 if split else tiles
     elif reduced and (few_results or not loops) and split is not False:
@@ -120,9 +121,12 @@ def _whole_as_zero(sizes: Sequence[int], extents: Sequence[int]) -> list[int]:
 
 def _is_deep(product: Shapes, depth: int, target: Target) -> bool:
     """Whether a product sums far more terms than it has rows and columns."""
-    itemsize = widest_type(product.op).itemsize
-    results = math.prod(product.extents[n] for n in product.op.parallel_loops)
-    return depth >= 8 * _DEPTH_OF_A_SLAB and results * itemsize <= target.caches[0] // 2
+    return depth >= 8 * _DEPTH_OF_A_SLAB and _result_bytes(product) <= target.caches[1] // 2
+
+
+def _result_bytes(shapes: Shapes) -> int:
+    results = math.prod(shapes.extents[n] for n in shapes.op.parallel_loops)
+    return results * widest_type(shapes.op).itemsize
 
 
 def _sweeps_rows(shapes: Shapes, nest: Nest, reduced: Sequence[int]) -> bool:

@@ -131,3 +131,10 @@ VECTORS = {
 @pytest.mark.parametrize("name", VECTORS)
 def test_vectorise(name, golden):
     golden(print_vectors(VECTORS[name]()))
+
+
+def test_a_deep_product_with_few_results_goes_through_its_large_operand_once():
+    (kernel,) = planned(traced(np.matmul, "f64[3,12,9000]", "f64[9000,300]")).kernels
+    batch, rows, _, depth = kernel.plan.tile_sizes
+    assert (batch, rows) == (0, 0)
+    assert 0 < depth <= 256
