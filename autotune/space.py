@@ -26,6 +26,7 @@ from fusetune.cost_models.choice import Estimator
 
 _PROPOSALS = 8
 _BROAD = 3  # how much more often a program-wide option changes than one edge
+_FUSION_EXPLORATION = 0.25  # the share of new fusions that are tried whatever the model says
 _FUSION_DOUBT = 0.25  # how far, as a logarithm, the model may misjudge a fusion
 # The chance that a trial tries another fusion, early in a run and later.
 _EARLY_SHARE, _EARLY_FUSION, _LATE_FUSION = 0.35, 0.5, 0.15
@@ -137,7 +138,7 @@ class Space:
             return None
         scored = [(self.estimator.total(each.parts), each) for each in self._waiting.values()]
         fusion = pick(scored, self._random)
-        if ranked and not insist:
+        if ranked and not insist and self._random.random() > _FUSION_EXPLORATION:
             # The further the model puts it behind the leader, the less often it gets the trial.
             times = [self.estimator.total(each.parts) + 1e-12 for each in (fusion, ranked[0])]
             if times[0] / times[1] > self._random.lognormvariate(0, _FUSION_DOUBT):
