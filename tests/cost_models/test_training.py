@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 import pytest
 import xgboost
+from support.stages import AVX2
 
 import fusetune
 from fusetune import FusetuneError, Schedule
@@ -75,7 +76,7 @@ def test_numpy_predicts_what_xgboost_does():
 
 def test_from_measurements_to_a_plugin(store, tmp_path, capsys):
     for size in (5000, 7000, 9000):
-        fill(store, size, SCHEDULES[::2])
+        fill(store, size, SCHEDULES[::2], AVX2)
     train_command(str(tmp_path / "tuning.db"), tmp_path / "model.json", as_json=True)
     report = json.loads(capsys.readouterr().out)
     scores = report["evaluation"].pop("scores")
@@ -91,9 +92,9 @@ def test_from_measurements_to_a_plugin(store, tmp_path, capsys):
 
     export_command(tmp_path / "plugin", tmp_path / "model.json")
     assert "--cost-model plugin" in capsys.readouterr().out
-    kernels = program_features(program(6000), SCHEDULES[14], HOST)
+    kernels = program_features(program(6000), SCHEDULES[14], AVX2)
     predicted = sum(load_cost_model(tmp_path / "plugin").predict(kernels))
-    assert predicted == pytest.approx(measured(6000, SCHEDULES[14]).seconds, rel=0.2)
+    assert predicted == pytest.approx(measured(6000, SCHEDULES[14], AVX2).seconds, rel=0.2)
 
 
 def test_one_program_is_scored_on_held_out_schedules(store, tmp_path, capsys):
@@ -173,7 +174,7 @@ def test_a_slow_day_is_undone(store):
 
 
 def test_a_model_is_scored_only_on_programs_that_it_never_saw(store):
-    alone = replace(HOST, threads=1)
+    alone = replace(AVX2, threads=1)
     for size in (5000, 9000):
         fill(store, size, target=alone)
     model = training.train(store).model
