@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from fusetune.compiler import pipeline
-from fusetune.compiler.ir.loops import map_computes
+from fusetune.compiler.ir.loops import Block, Compute, map_computes
+from fusetune.compiler.ir.ranges import Ranges
 from fusetune.compiler.ir.structured import Program
 from fusetune.compiler.ir.work import points
 from fusetune.compiler.measurement import Sizes
@@ -17,6 +18,7 @@ from fusetune.cost_models.survey import Survey, Tasks
 # for good. A better one gets a new name. Raise this when features are added.
 FEATURE_VERSION = 1
 
+_MOST_CUTS = 16
 _COUNTS = {
     "vectors": "times that a body runs, on a vector or on one point",
     "tail_vectors": "those of them that belong to a tail",
@@ -98,7 +100,7 @@ def program_features(
 
 def kernel_features(kernel: TiledKernel, program: Program, target: Target) -> dict[str, float]:
     survey, plan = Survey(program, target, kernel.plan.tile_tail), kernel.plan
-    traffic = survey.block(map_computes(kernel.block, split_pieces), {}, 1, Tasks())
+    traffic = survey.block(map_computes(kernel.block, _pieces), {}, 1, Tasks())
     found, touched = survey.counts, max(traffic.total.size, 1)
     cycles = max(found["busy_cycles"], 1)
     threads = max(cycles / max(found["elapsed_cycles"], 1), 1)
@@ -132,6 +134,12 @@ def kernel_features(kernel: TiledKernel, program: Program, target: Target) -> di
         "cheap_masks": "avx512f" in target.features,
     }
     return {name: float(found[name]) for name in FEATURES}
+
+
+def _pieces(compute: Compute, ranges: Ranges) -> Block:
+    """Cutting up an op of very many pieces takes as long as compiling it, so it counts as one."""
+    cuts = sum(each.op == "nonnegative" for each in compute.op.body.instructions)
+    return split_pieces(compute, ranges) if 0 < cuts <= _MOST_CUTS else (compute,)
 
 
 def _interface_bytes(program: Program) -> int:
