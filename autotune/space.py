@@ -59,7 +59,6 @@ class Space:
         self._waiting: dict[tuple[str, ...], _Fusion] = {}  # those that were passed over
         self._measured: dict[tuple[str, ...], set[Schedule]] = {}
         self._asked: set[tuple[str, ...]] = set()
-        self._partitions: dict[Schedule, _Fusion] = {}
         self._kernels: dict[str, KernelSpace] = {}
         self._times: dict[Schedule, list[float]] = {}
         self._first_reference: float | None = None
@@ -176,13 +175,8 @@ class Space:
         return replace(fusion.schedule, kernels=kernels)
 
     def _fusion(self, schedule: Schedule) -> _Fusion:
-        if schedule not in self._partitions:
-            parts, choices = (
-                self.estimator.partition(schedule),
-                fusion_choices(schedule, self._options),
-            )
-            self._partitions[schedule] = _Fusion(schedule, parts, choices)
-        return self._partitions[schedule]
+        choices = fusion_choices(schedule, self._options)
+        return _Fusion(schedule, self.estimator.partition(schedule), choices)
 
     def _spaces(self, fusion: _Fusion) -> list[KernelSpace]:
         new = {group.key: group for group in fusion.parts.groups if group.key not in self._kernels}

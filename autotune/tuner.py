@@ -21,7 +21,7 @@ from fusetune.compiler.measurement import Measurement, Role
 from fusetune.compiler.pipeline import CODEGEN_VERSION
 from fusetune.compiler.schedule import UNFUSED, Schedule
 from fusetune.compiler.target import Target
-from fusetune.cost_models.choice import Estimator, choose_schedule
+from fusetune.cost_models.choice import Estimator, choose_fusion, choose_knobs
 from fusetune.cost_models.plugins import load_cost_model
 from fusetune.cost_models.protocol import CostModel
 from fusetune.db.store import Store
@@ -87,8 +87,10 @@ def run_tuning(
     if trials < 0 or not (seconds is None or seconds >= 0):
         raise ArgumentError("trials and seconds must not be negative")
     program, run, start = workload.program, uuid.uuid4().hex[:12], time.monotonic()
+    estimator = Estimator(program, target, model)
+    default = choose_knobs(estimator, *choose_fusion(estimator))
     space = Space(
-        Estimator(program, target, model),
+        estimator,
         lambda keys: store.measurements_of_kernels(keys, target, CODEGEN_VERSION),
         seed,
     )
@@ -96,7 +98,6 @@ def run_tuning(
         filter(workload.was_measured_in, store.measurements(program.hash, target, CODEGEN_VERSION))
     )
     space.tell(earlier)
-    default = choose_schedule(program, target, model)
     plain = pipeline.plan(program, Schedule(), target).explicit(Schedule())
     waiting = [each for each in (default, plain) if space.claim(each)]
     measured: list[Measurement] = []

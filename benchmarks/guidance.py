@@ -14,7 +14,7 @@ import tempfile
 from race import print_row
 
 from fusetune.autotune.learning.candidates import random_candidates
-from fusetune.autotune.learning.collecting import side_by_side
+from fusetune.autotune.learning.collecting import relative_times
 from fusetune.autotune.learning.programs import random_workload
 from fusetune.autotune.tuner import run_tuning
 from fusetune.autotune.worker import Worker
@@ -27,21 +27,16 @@ PROGRAM_SEED = 2  # the built-in model was trained on seed 0
 GUIDED, RANDOM, FINALISTS = 16, 128, 5
 
 
-def times(worker, schedules, seconds_for_each):
-    timed = side_by_side(worker, schedules, "trial", seconds_for_each)
-    return {each.schedule: each.seconds / each.reference for each in timed if each.seconds}
-
-
 def speeds(workload, model, seed):
     program, target = workload.program, host_target()
     with tempfile.TemporaryDirectory() as folder, Store.open(f"{folder}/tuning.db") as store:
         guided = run_tuning(workload, store, target, model, trials=GUIDED, seed=seed).schedule
     chosen = choose_schedule(program, target, model)
     with Worker(program, target, workload.examples) as worker:
-        found = times(worker, random_candidates(program, target, RANDOM, str(seed)), 0.016)
-        found = times(worker, sorted(found, key=found.get)[:FINALISTS], 0.16)
+        found = relative_times(worker, random_candidates(program, target, RANDOM, str(seed)), 0.016)
+        found = relative_times(worker, sorted(found, key=found.get)[:FINALISTS], 0.16)
         drawn = min(found, key=found.get)
-        found = times(worker, list(dict.fromkeys([chosen, guided, drawn])), 0.16)
+        found = relative_times(worker, list(dict.fromkeys([chosen, guided, drawn])), 0.16)
     return found[drawn] / found[chosen], found[drawn] / found[guided]
 
 

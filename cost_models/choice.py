@@ -53,7 +53,8 @@ class Estimator:
         self.doubt = doubt_of(model, kernels, target) if kernels else None
         if self.doubt:  # for the whole program, as the two models' times do not add up
             self.model = AnalyticalModel()
-            self._defaults.clear()
+            for key, each in self._defaults.items():
+                self._defaults[key] = each._replace(seconds=self.model.predict([each.features])[0])
 
     def partition(self, fusion: Schedule) -> Partition:
         if fusion not in self._partitions:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fusetune.cost_models.features import FEATURES
+from fusetune.cost_models.forest import Floats
 from fusetune.cost_models.protocol import Features
 
 # Standard deviations of log(measured / predicted): of a kernel, between schedules, and of timing.
@@ -26,9 +26,7 @@ class Correction:
         self._places = np.vstack([self._places, _places([kernel])])[-_MOST_REMEMBERED:]
         self._errors = np.append(self._errors, error)[-_MOST_REMEMBERED:]
 
-    def expected(
-        self, kernels: Sequence[Features]
-    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def expected(self, kernels: Sequence[Features]) -> tuple[Floats, Floats]:
         """For each, the logarithm of the factor to apply, and its standard deviation."""
         known, asked = self._places, _places(kernels)
         among = _covariance(known, known) + _NOISE**2 * np.eye(len(known))
@@ -38,11 +36,11 @@ class Correction:
         return (weights * self._errors).sum(axis=1), np.sqrt(np.maximum(variance, 0))
 
 
-def _places(kernels: Sequence[Features]) -> NDArray[np.float64]:
+def _places(kernels: Sequence[Features]) -> Floats:
     rows = [[kernel[name] for name in FEATURES] for kernel in kernels]
     return np.log(np.array(rows, np.float64).reshape(-1, len(FEATURES)) + 0.05)
 
 
-def _covariance(some: NDArray[np.float64], others: NDArray[np.float64]) -> NDArray[np.float64]:
+def _covariance(some: Floats, others: Floats) -> Floats:
     distances = np.minimum(np.abs(some[:, None] - others[None]), 1).sum(axis=-1)
     return np.asarray(_COMMON**2 + _OWN**2 * np.exp(-distances / _REACH))

@@ -19,7 +19,8 @@ from fusetune.cost_models.survey import Survey, Tasks
 FEATURE_VERSION = 1
 
 _MOST_CUTS = 16
-_COUNTS = {
+# Each of these also has a feature `<name>_per_cycle`.
+COUNTS = {
     "vectors": "times that a body runs, on a vector or on one point",
     "tail_vectors": "those of them that belong to a tail",
     "arithmetic": "arithmetic instructions, with elementary functions written out",
@@ -46,11 +47,10 @@ _COUNTS = {
     **{f"l{n}_bytes": f"bytes that are fetched into L{n}" for n in (1, 2, 3)},
     **{f"l{n}_bursts": f"separate stretches that are fetched into L{n}" for n in (1, 2, 3)},
 }
-COUNTS = frozenset(_COUNTS)  # each also has a feature `<name>_per_cycle`
 FEATURES = {
     "busy_cycles": "cycles that the busiest unit of the core needs, summed over the ops",
-    **_COUNTS,
-    **{f"{name}_per_cycle": f"{name} ÷ busy_cycles" for name in _COUNTS},
+    **COUNTS,
+    **{f"{name}_per_cycle": f"{name} ÷ busy_cycles" for name in COUNTS},
     **{f"l{n}_refetching": f"l{n}_bytes ÷ all that the kernel touches" for n in (1, 2)},
     **{f"footprint_over_l{n}": f"all that the kernel touches ÷ the size of L{n}" for n in (2, 3)},
     **{f"tile_over_l{n}": f"what one tile touches ÷ the size of L{n}" for n in (1, 2)},
@@ -119,7 +119,7 @@ def kernel_features(kernel: TiledKernel, program: Program, target: Target) -> di
         sum(traffic.touched[each].size for each in scratch) / target.caches[0]
     )
     found["program_over_l2"] = in_play / target.caches[1]
-    found |= {f"{name}_per_cycle": found[name] / cycles for name in _COUNTS}
+    found |= {f"{name}_per_cycle": found[name] / cycles for name in COUNTS}
     found |= survey.heaviest
     found |= {
         "heaviest_share": survey.heaviest_cycles / cycles,

@@ -76,5 +76,13 @@ def side_by_side(
     return [replace(each, role=role) for each in found]
 
 
+def relative_times(
+    worker: Worker, schedules: Sequence[Schedule], seconds_for_each: float
+) -> dict[Schedule, float]:
+    """For each one that works, its time over the yardstick's."""
+    timed = side_by_side(worker, schedules, "trial", seconds_for_each)
+    return {e.schedule: e.seconds / e.reference for e in timed if e.seconds and e.reference}
+
+
 def _timeout(schedules: Sequence[Schedule]) -> float:
     return 10 + 2 * len(schedules)

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fusetune.compiler import pipeline
 from fusetune.compiler.ir.structured import Generic, Program
@@ -15,6 +14,7 @@ from fusetune.compiler.target import Target
 from fusetune.compiler.transforms.control import ConsumerOperand, Producer, frugal
 from fusetune.cost_models.callback import EDGE_FEATURES, FusionCallback, Split, Tree, edge_features
 from fusetune.cost_models.choice import Estimator
+from fusetune.cost_models.forest import Floats
 from fusetune.cost_models.protocol import CostModel
 
 Edge: TypeAlias = tuple[int, int]  # the producer's id and the consumer's
@@ -72,7 +72,7 @@ def _gains(
         yield [*edges[edge].values(), min(max(gain, -_LARGEST_GAIN), _LARGEST_GAIN)]
 
 
-def _grown(edges: NDArray[np.float64], gains: NDArray[np.float64], depth: int) -> Tree:
+def _grown(edges: Floats, gains: Floats, depth: int) -> Tree:
     """Splits as in a regression tree, but keeps only the splits that change decisions for good."""
     leaf = bool(gains.sum() >= 0)
     if not depth or len(gains) < 2 * _FEWEST_IN_A_LEAF:

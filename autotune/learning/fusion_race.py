@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fusetune.autotune.learning.collecting import side_by_side
+from fusetune.autotune.learning.collecting import relative_times
 from fusetune.autotune.worker import Worker
 from fusetune.autotune.workload import Workload
 from fusetune.compiler import pipeline
@@ -44,10 +44,7 @@ def _speeds(program: Program, target: Target, model: CostModel) -> dict[str, flo
     knobs = {n: pipeline.plan(program, f, target).explicit(f).kernels for n, f in fusions.items()}
     distinct = {knobs[name]: replace(each, kernels=knobs[name]) for name, each in fusions.items()}
     with Worker(program, target, Workload.of(program).examples) as worker:
-        timed = side_by_side(worker, list(distinct.values()), "trial", _SECONDS_FOR_EACH)
-    times = {
-        e.schedule.kernels: e.seconds / e.reference for e in timed if e.seconds and e.reference
-    }
-    if len(times) < len(timed):
+        times = relative_times(worker, list(distinct.values()), _SECONDS_FOR_EACH)
+    if len(times) < len(distinct):
         return {}
-    return {name: min(times.values()) / times[knobs[name]] for name in fusions}
+    return {name: min(times.values()) / times[distinct[knobs[name]]] for name in fusions}

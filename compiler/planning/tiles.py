@@ -132,7 +132,7 @@ def _result_bytes(shapes: Shapes) -> int:
 def _sweeps_rows(shapes: Shapes, nest: Nest, reduced: Sequence[int]) -> bool:
     """Whether the root adds up the rows of a matrix that it reads in place."""
     along = nest.vector_loop
-    if along is None or along in shapes.op.reductions or not reduced:
+    if along is None or along in shapes.op.reductions:
         return False
     inputs = zip(shapes.inputs, worth_packing(shapes, nest), strict=True)
     unpacked = (strides for strides, is_packed in inputs if not is_packed)

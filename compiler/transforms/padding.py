@@ -34,9 +34,8 @@ def pad_and_pack(
 class _Padder:
     def __init__(self, plan: KernelPlan, program: Program, target: Target) -> None:
         self.plan, self.program = plan, program
-        self.largest_pack = (
-            target.caches[2] // 4
-        )  # bytes; a larger one is no nearer than its source
+        # In bytes. A larger one is no nearer than its source.
+        self.largest_pack = target.caches[2] // 4
         self.notes: list[str] = []
         self.levels: list[list[Statement]] = []  # what stands so far in each enclosing loop
         self.written_at: dict[Buffer, int] = {}
