@@ -60,7 +60,7 @@ def store(tmp_path):
         yield store
 
 
-def test_numpy_predicts_what_xgboost_does():
+def test_numpy_predicts_what_xgboost_does(monkeypatch):
     rng = np.random.default_rng(0)
     smooth, large = rng.normal(size=1500), rng.integers(0, 99, 1500) + 2.0**25
     steps = rng.integers(0, 4, 1500) / 10  # values that fall on thresholds
@@ -72,6 +72,9 @@ def test_numpy_predicts_what_xgboost_does():
     # Each of the leaves is rounded to five decimals.
     np.testing.assert_allclose(forest.predict(rows), wanted, atol=3e-4, rtol=0)
     assert forest.predict(rows[:1]) == forest.predict(rows)[0]
+    # Unrounded, they differ only because xgboost adds up its trees in 32 bits.
+    monkeypatch.setattr(fitting, "_LEAF_DIGITS", 12)
+    np.testing.assert_allclose(fitting.to_forest(booster).predict(rows), wanted, atol=1e-5, rtol=0)
 
 
 def test_from_measurements_to_a_plugin(store, tmp_path, capsys):
