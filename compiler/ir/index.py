@@ -144,6 +144,11 @@ def calls(index: Index) -> list[Call]:
     return [atom for monomial, _ in terms(index) for atom in monomial if isinstance(atom, Call)]
 
 
+def call_depth(index: Index) -> int:
+    """How deep calls stand inside one another."""
+    return max((1 + max(map(call_depth, (c.left, c.right))) for c in calls(index)), default=0)
+
+
 def constant_term(index: Index) -> int:
     return next((factor for monomial, factor in terms(index) if not monomial), 0)
 

@@ -11,7 +11,7 @@ from collections import Counter, deque
 from dataclasses import replace
 from typing import NamedTuple
 
-from fusetune.compiler.ir.index import Index
+from fusetune.compiler.ir.index import Index, call_depth
 from fusetune.compiler.ir.ranges import simplify
 from fusetune.compiler.ir.scalar import BodyBuilder, Scalar, relocate
 from fusetune.compiler.ir.structured import (
@@ -28,6 +28,8 @@ from fusetune.compiler.transforms.control import Advisor, ConsumerOperand, Decis
 
 # Each step of a repeated stencil multiplies the copies of the one before.
 _MOST_COPIES = 32
+# Each concatenation or write to a slice clamps an index once more, and so multiplies its length.
+_DEEPEST_INDEX = 4
 
 
 def fuse_elementwise(program: Program, *controls: Advisor) -> tuple[Program, list[Decision]]:
@@ -63,6 +65,14 @@ def fuse_elementwise(program: Program, *controls: Advisor) -> tuple[Program, lis
             return program, [Decision(*pair, "inline", "fused") for pair in pairs] + refusals[::-1]
 
 
+def _why_too_large(operands: list[Operand]) -> str | None:
+    if len(operands) > _MOST_COPIES:
+        return f"the producer's body would be copied {len(operands)} times"
+    if any(call_depth(index) > _DEEPEST_INDEX for each in operands for index in each.map or ()):
+        return "its indices are nested too deeply"
+    return None
+
+
 class _Inlined(NamedTuple):
     producer: Producer
     loops: dict[str, Index]  # the producer's loops, in terms of the consumer's
@@ -95,8 +105,7 @@ class _Draft:
                     continue
                 if isinstance(producer, Constant) and not producer.is_splat:
                     continue
-                if (copies := len(self.operands[value])) > _MOST_COPIES and producer.reads:
-                    reason = f"the producer's body would be copied {copies} times"
+                if producer.reads and (reason := _why_too_large(self.operands[value])):
                     refusals[value] = Decision(producer.id, self.op.id, "inline", "refused", reason)
                     continue
                 moves = {each: self._moved(producer, each) for each in self.operands[value]}

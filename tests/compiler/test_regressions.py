@@ -156,3 +156,15 @@ def test_a_piece_of_a_reduction_that_misses_the_tile_reads_nothing():
         return np.roll(x, -1), y, np.fmin(x, y).all(keepdims=True)
 
     check(function, "f32[5]", tile_sizes=(3,))
+
+
+def test_writes_to_slices_of_a_concatenation_do_not_nest_indices_without_bound():
+    def function(x):
+        y = np.concatenate([x[::-2], x[2:-2], x * 2])
+        for _ in range(3):
+            y[:-1] *= y[1:]
+            y[::2] = np.abs(y[::2])
+        return y
+
+    parts = planned(traced(function, "f32[?=32]"), edges={"*": "inline"}).partition
+    assert "its indices are nested too deeply" in {each.reason for each in parts.decisions}

@@ -71,8 +71,17 @@ def _traceable(draw):
         try:
             return written, quietly(written.traced)
         except TraceError as error:
-            if "reshape" not in str(error):  # a write that a reshape may or may not see
+            # A write that a reshape may or may not see, or a symbolic size that happens to be 1.
+            if "reshape" not in str(error) and not _fails_at_larger_sizes(written):
                 raise
+
+
+def _fails_at_larger_sizes(written):
+    try:
+        quietly(written.function, *written.arguments({n: n + 7 for n in written.calls[0]}))
+    except ValueError:
+        return True
+    return False
 
 
 def assert_right(kernel, arrays, expected):
