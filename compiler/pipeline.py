@@ -35,6 +35,7 @@ from fusetune.compiler.transforms.grouping import Group, group_ops
 from fusetune.compiler.transforms.in_place import allow_overwriting
 from fusetune.compiler.transforms.padding import pad_and_pack
 from fusetune.compiler.transforms.piecewise import split_pieces
+from fusetune.compiler.transforms.prefetching import prefetch_tiles
 from fusetune.compiler.transforms.reshape_folding import fold_reshapes
 from fusetune.compiler.transforms.tails import split_tile_loops
 from fusetune.compiler.transforms.tiling import tile_and_fuse
@@ -126,7 +127,10 @@ def plan(program: Program, schedule: Schedule, target: Target) -> Plan:
     blocks, in_place = allow_overwriting(
         parts.program, parts.memory, [each.block for each in tiled]
     )
-    kernels = (replace(each, block=block) for each, block in zip(tiled, blocks, strict=True))
+    kernels = (
+        replace(each, block=prefetch_tiles(block, parts.program, target))
+        for each, block in zip(tiled, blocks, strict=True)
+    )
     return Plan(parts, tuple(kernels), in_place)
 
 

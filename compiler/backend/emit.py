@@ -28,6 +28,7 @@ from fusetune.compiler.ir.loops import (
     Fail,
     Let,
     Loop,
+    Prefetch,
     Statement,
     Store,
     When,
@@ -40,6 +41,7 @@ ENTRY = "fusetune_entry"
 _TUPLE_ITEMS = tuple.__basicsize__
 _ARRAY_DATA = object.__basicsize__
 _MONOTONIC_RAW = 4  # on Linux and macOS alike
+_READ_INTO_L2 = "i32 0", "i32 2", "i32 1"
 
 
 @dataclass
@@ -107,6 +109,9 @@ class _Function:
                     self.accumulators[variable] = self.values[value]
                 case Store():
                     self._store(statement)
+                case Prefetch(buffer, address):
+                    args = [f"ptr {self._pointer(buffer, address)}", *_READ_INTO_L2]
+                    self.out.call("void", "llvm.prefetch.p0", args)
                 case Loop(parallel=True) if not self.in_task:
                     self._dispatch(statement)
                 case Loop():

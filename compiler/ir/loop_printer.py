@@ -14,6 +14,7 @@ from fusetune.compiler.ir.loops import (
     Let,
     Loop,
     Nest,
+    Prefetch,
     Statement,
     Store,
     When,
@@ -64,6 +65,8 @@ def _first_line(statement: Statement) -> str:
             return f"{variable} = {value}"
         case Store(buffer, address, value, mask):
             return f"{buffer.name}[{address}] = {value}{f' where {mask}' * bool(mask)}"
+        case Prefetch(buffer, address):
+            return f"prefetch {buffer.name}[{address}]"
         case Fail(condition, message):
             return f"if any({condition}): fail {json.dumps(message, ensure_ascii=False)}"
 
@@ -101,6 +104,8 @@ def _body(compute: Compute) -> Iterator[str]:
 
     for line in print_op(replace(op, inputs=inputs, outputs=outputs))[1:]:
         yield _NAMES.sub(renamed, line)
+    for buffer, start in compute.ahead:
+        yield f"  # prefetches from {buffer.name}[{start}] on"
     if compute.resumes:
         errors = ", ".join(view.buffer.name for view in compute.errors if view)
         yield f"  # goes on from earlier tiles{f', with their error in {errors}' * bool(errors)}"

@@ -41,6 +41,13 @@ class View(NamedTuple):
         return View(self.buffer, ix.substitute(self.offset, values), self.strides)
 
 
+class Stream(NamedTuple):
+    """Memory that is soon to be used, from `start` on. It may reach past the buffer's end."""
+
+    buffer: Buffer
+    start: Index
+
+
 @dataclass(frozen=True)
 class Nest:
     """How an op's loops run over one tile: a register tile of `rows` × `unroll` vectors."""
@@ -74,6 +81,7 @@ class Compute:
     errors: tuple[View | None, ...] = ()
     overwrites: bool = False  # whether an output may be the very memory of an input
     stage: int | None = None  # which of the kernel's ops this is; None for copies and the like
+    ahead: tuple[Stream, ...] = ()  # prefetched as the op runs, an element for each point
 
     @property
     def spans(self) -> dict[str, Span]:
@@ -93,6 +101,7 @@ class Compute:
             inputs=tuple(view.substitute(values) for view in self.inputs),
             outputs=tuple(view.substitute(values) for view in self.outputs),
             errors=tuple(view and view.substitute(values) for view in self.errors),
+            ahead=tuple(s._replace(start=ix.substitute(s.start, values)) for s in self.ahead),
         )
 
 
@@ -160,6 +169,13 @@ class Store(NamedTuple):
     mask: str | None = None
 
 
+class Prefetch(NamedTuple):
+    """A hint, which no address can make fail."""
+
+    buffer: Buffer
+    address: Index
+
+
 class Fail(NamedTuple):
     """Makes the call raise, once it ends, if any lane of `condition` is true."""
 
@@ -167,7 +183,7 @@ class Fail(NamedTuple):
     message: str
 
 
-Statement: TypeAlias = Loop | When | Compute | Let | Assign | Store | Fail
+Statement: TypeAlias = Loop | When | Compute | Let | Assign | Store | Prefetch | Fail
 Block: TypeAlias = tuple[Statement, ...]
 
 

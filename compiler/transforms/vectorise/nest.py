@@ -7,9 +7,10 @@ from dataclasses import replace
 from functools import reduce
 
 from fusetune.compiler.ir import index as ix
-from fusetune.compiler.ir.loops import Block, Compute, Loop, guarded, map_computes
+from fusetune.compiler.ir.loops import Block, Compute, Loop, Prefetch, guarded, map_computes
 from fusetune.compiler.ir.ranges import Ranges, Span, is_nonnegative
 from fusetune.compiler.ir.work import is_contraction
+from fusetune.compiler.target import CACHE_LINE
 from fusetune.compiler.transforms.tails import Leg
 from fusetune.compiler.transforms.tile_ops import LONGEST_RUN
 from fusetune.compiler.transforms.vectorise.code import Code
@@ -62,6 +63,7 @@ class _Vectoriser:
 
     def _reduction_loops(self, tile: Tile) -> None:
         if len(tile) == len(self.op.bounds):
+            self._prefetch(tile)
             self.registers.step(tile)
             return
         number = self.nest.order[len(tile)]
@@ -73,6 +75,20 @@ class _Vectoriser:
                     self._reduction_loops({**tile, number: stretches})
         if number == run_loop and len(tile) > len(self.op.parallel_loops):
             self.registers.end_run(compensate)
+
+    def _prefetch(self, tile: Tile) -> None:
+        """Each step fetches its share of each stream, in order, whatever the order of the loops."""
+        if not self.compute.ahead:
+            return
+        done: ix.Index = 0  # points
+        in_a_step = 1
+        for number in self.nest.order:
+            span, (first, *_) = self.compute.box[number], tile[number]
+            done = done * span.size + (first.start - span.start) * in_a_step
+            in_a_step *= sum(each.width for each in tile[number])
+        for buffer, start in self.compute.ahead:
+            for offset in range(0, in_a_step, CACHE_LINE // buffer.dtype.itemsize):
+                self.code.append(Prefetch(buffer, start + done + offset))
 
     def _runs(self) -> tuple[int | None, int, bool]:
         """Which loop cuts float sums into runs, of how many steps, and whether to compensate."""

@@ -1,0 +1,52 @@
+"""Prefetches cover the next tile, and change no result."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support.fuzz import assert_right
+from support.guards import GuardedKernel
+from support.stages import planned, print_tiles, print_vectors, traced
+
+from fusetune.compiler.backend.host import host_target
+from fusetune.compiler.oracle.samples import sample_arguments
+from fusetune.compiler.schedule import TAILS, Schedule
+
+
+def softmax(x):
+    e = np.exp(x - x.max(1, keepdims=True))
+    return e / e.sum(1, keepdims=True)
+
+
+def column_sums(x):
+    return x.sum(0)
+
+
+def test_the_heaviest_op_fetches_the_next_rows_of_argument_and_result():
+    plan = planned(traced(softmax, "f32[40000,100]"), tile_sizes=(8,))
+    _, _, exponentials, _ = print_tiles(plan).split("compute ")[:4]
+    assert "prefetches from arg0[100*t0 + 800] on" in exponentials
+    assert "prefetches from result0[100*t0 + 800] on" in exponentials
+    assert "prefetch arg0[" in print_vectors(plan)
+
+
+@pytest.mark.parametrize(
+    ("function", "spec", "fetches"),
+    [
+        (column_sums, "f32[40000,100]", True),
+        (softmax, "f32[400,100]", False),
+        (np.exp, "f32[40000,100]", False),
+    ],
+)
+def test_only_what_the_cpu_would_miss_is_fetched(function, spec, fetches):
+    assert ("prefetch" in print_tiles(planned(traced(function, spec)))) == fetches
+
+
+@pytest.mark.parametrize("tail", TAILS)
+@pytest.mark.parametrize("function", [softmax, column_sums])
+def test_fetching_past_the_end_of_an_array_is_harmless(function, tail):
+    target = replace(host_target(2), caches=(1 << 15, 1 << 19, 1 << 10))
+    program = traced(function, "f32[?=45,37]")
+    kernel = GuardedKernel(program, Schedule(tile_sizes=(8,), tail=tail), target, "end")
+    arrays = sample_arguments(program)
+    assert_right(kernel, arrays, [function(*arrays)])
