@@ -23,7 +23,7 @@ from fusetune.cost_models.choice import choose_schedule
 from fusetune.cost_models.plugins import load_cost_model
 from fusetune.db.store import Store
 
-PROGRAM_SEED = 2  # the built-in model was trained on seed 0
+PROGRAM_SEED = 3  # the built-in model was trained on seed 0
 GUIDED, RANDOM, FINALISTS = 16, 128, 5
 
 
