@@ -36,13 +36,14 @@ setup: .venv/bin/uv
 	if [ "$$state" != "$$(cat .venv/installed 2>/dev/null)" ] || [ ! -d build ]; then \
 	    echo "Installing fusetune and its dependencies into .venv"; \
 	    "$(BIN)/uv" pip install --quiet --python "$(BIN)/python" --constraints constraints.txt \
-	        --reinstall-package fusetune --editable '.[dev,mlir]'; \
+	        --reinstall-package fusetune --editable '.[dev,mlir,cluster,postgres]'; \
 	    echo "$$state" > .venv/installed; \
 	fi
 
 # Pins the newest versions that pyproject.toml allows.
 constraints: .venv/bin/uv
-	"$(BIN)/uv" pip compile --quiet --upgrade --universal --python-version 3.11 --extra dev --extra mlir \
+	"$(BIN)/uv" pip compile --quiet --upgrade --universal --python-version 3.11 \
+	    --extra dev --extra mlir --extra cluster --extra postgres \
 	    --fork-strategy fewest --no-annotate \
 	    --custom-compile-command 'make constraints' -o constraints.txt pyproject.toml
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fusetune.autotune.compiling import compile
+    from fusetune.autotune.history import history
     from fusetune.autotune.jit import jit
     from fusetune.autotune.jit.variants import PerformanceWarning
     from fusetune.autotune.tuner import tune
@@ -30,6 +31,7 @@ __all__ = [
     "Schedule",
     "compile",
     "fuse",
+    "history",
     "jit",
     "learned_control",
     "load_mlir",
@@ -50,6 +52,7 @@ _HOMES = {
     "Schedule": "compiler.schedule:Schedule",
     "compile": "autotune.compiling:compile",
     "fuse": "compiler.pipeline:fuse",
+    "history": "autotune.history:history",
     "jit": "autotune.jit:jit",
     "learned_control": "cost_models.plugins:learned_control",
     "load_mlir": "compiler.frontends.mlir:load_mlir",

@@ -1,5 +1,6 @@
 """Optuna, as the source of new values for a few options at a time."""
 
+import warnings
 from collections.abc import Sequence
 
 import optuna
@@ -34,6 +35,11 @@ class Study:
         """Most proposals are never measured, and as trials they would slow the sampler down."""
         draw, unborn = self._study.sampler.sample_independent, self._unborn
         return {name: draw(self._study, unborn, name, self._distributions[name]) for name in names}
+
+    def importances(self) -> dict[str, float]:
+        """How much each option mattered for a time among the best. They add up to 1 at most."""
+        with warnings.catch_warnings(action="ignore"):  # of too few trials
+            return optuna.importance.get_param_importances(self._study)
 
     def tell(self, choices: Choices, seconds: float) -> None:
         known = {name: self._distributions[name] for name in choices}

@@ -6,12 +6,12 @@ import time
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 from fusetune.autotune.compiling import ModelChoice
+from fusetune.autotune.measuring.machines import THIS_MACHINE, Machines, open_machines
+from fusetune.autotune.measuring.worker import Measurer
 from fusetune.autotune.space import Space
-from fusetune.autotune.worker import Worker
 from fusetune.autotune.workload import Source, Workload
 from fusetune.compiler import pipeline
 from fusetune.compiler.backend.host import host_target
@@ -26,7 +26,9 @@ from fusetune.cost_models.plugins import load_cost_model
 from fusetune.cost_models.protocol import CostModel
 from fusetune.db.store import Store
 
-_FINALISTS = 5
+_FINALISTS, _STARTING_WINNERS = 5, 3
+# A run goes on from the newest measurements alone, as Optuna slows down with each that it is told.
+_MOST_RECALLED, _MOST_WINNERS = 500, 50
 _TRIAL_SECONDS, _CONTEST_SECONDS = 0.05, 0.8
 _CLEAR_WIN = 0.98  # of the default's time, in most rounds
 _FIRST_TIMEOUT, _LEAST_TIMEOUT, _PATIENCE = 600.0, 10.0, 10  # seconds; seconds; × the first trial
@@ -35,17 +37,18 @@ _FIRST_TIMEOUT, _LEAST_TIMEOUT, _PATIENCE = 600.0, 10.0, 10  # seconds; seconds;
 @dataclass(frozen=True)
 class Outcome:
     workload: Workload
-    schedule: Schedule
+    winner: Measurement
     unfused_seconds: float | None  # None where that schedule failed
     default_seconds: float | None
+    former_seconds: float | None  # of the stored winner, or else the default
     tuned_seconds: float
     trials: list[Measurement]
     earlier: int  # stored trials that the run went on from
     interrupted: bool
 
-    @cached_property
-    def numpy_seconds(self) -> float | None:
-        return self.workload.numpy_seconds()
+    @property
+    def schedule(self) -> Schedule:
+        return self.winner.schedule
 
 
 def tune(
@@ -57,16 +60,25 @@ def tune(
     seed: int | None = None,
     threads: int | None = None,
     cost_model: ModelChoice = None,
+    scheduler: str | None = None,
 ) -> Kernel:
     """Measure up to `trials` new schedules, for up to `seconds`, and compile the best one.
 
-    Every measurement is stored in `db`, and a later call goes on from there.
+    Every measurement is stored in `db`, and a later call goes on from there. With the address of
+    a Dask `scheduler`, those of its workers that have this machine's kind of CPU do the measuring.
     """
     workload, target = Workload.of(source, *example_args), host_target(threads)
     model = load_cost_model(cost_model)
-    with Store.open(db) as store:
+    with Store.open(db) as store, open_machines(scheduler) as machines:
         outcome = run_tuning(
-            workload, store, target, model, trials=trials, seconds=seconds, seed=seed
+            workload,
+            store,
+            target,
+            model,
+            trials=trials,
+            seconds=seconds,
+            seed=seed,
+            machines=machines,
         )
     if outcome.interrupted:
         raise KeyboardInterrupt
@@ -82,86 +94,121 @@ def run_tuning(
     trials: int = 64,
     seconds: float | None = None,
     seed: int | None = None,
+    machines: Machines = THIS_MACHINE,
     on_trial: Callable[[Measurement], None] = lambda _: None,
 ) -> Outcome:
+    """An interrupt ends the search, and a second one the contest."""
     if trials < 0 or not (seconds is None or seconds >= 0):
         raise ArgumentError("trials and seconds must not be negative")
-    program, run, start = workload.program, uuid.uuid4().hex[:12], time.monotonic()
-    estimator = Estimator(program, target, model)
-    default = choose_knobs(estimator, *choose_fusion(estimator))
-    space = Space(
-        estimator,
-        lambda keys: store.measurements_of_kernels(keys, target, CODEGEN_VERSION),
-        seed,
-    )
-    earlier = list(
-        filter(workload.was_measured_in, store.measurements(program.hash, target, CODEGEN_VERSION))
-    )
-    space.tell(earlier)
-    plain = pipeline.plan(program, Schedule(), target).explicit(Schedule())
-    waiting = [each for each in (default, plain) if space.claim(each)]
-    measured: list[Measurement] = []
-    timeout, interrupted = _FIRST_TIMEOUT, False
+    with machines.worker(workload, target) as worker:
+        run = _Run(worker, store, model, seed)
+        try:
+            run.search(trials, seconds, on_trial)
+            return run.conclude(interrupted=False)
+        except KeyboardInterrupt:
+            return run.conclude(interrupted=True)
 
-    def record(measurement: Measurement, role: Role) -> Measurement:
-        measurement = replace(measurement, role=role, run=run)
-        store.add(program, measurement)
+
+class _Run:
+    def __init__(self, worker: Measurer, store: Store, model: CostModel, seed: int | None) -> None:
+        self.worker, self.store, self.workload = worker, store, worker.workload
+        self.program, self.target = program, target = worker.workload.program, worker.target
+        self.name, self.start, self.timeout = (
+            uuid.uuid4().hex[:12],
+            time.monotonic(),
+            _FIRST_TIMEOUT,
+        )
+        estimator = Estimator(program, target, model)
+        self.default = choose_knobs(estimator, *choose_fusion(estimator))
+        self.champion = stored_winner(store, self.workload, target)
+        self.space = Space(
+            estimator,
+            lambda keys: store.measurements_of_kernels(keys, target, CODEGEN_VERSION),
+            seed,
+        )
+        stored = store.measurements(program.hash, target, CODEGEN_VERSION, _MOST_RECALLED)
+        self.earlier = list(filter(self.workload.was_measured_in, stored))
+        self.space.tell(self.earlier)
+        self.trials: list[Measurement] = []
+
+    def search(
+        self, trials: int, seconds: float | None, on_trial: Callable[[Measurement], None]
+    ) -> None:
+        # What won on another CPU or under another version is a starting point, and no more.
+        winners = self.store.in_role("winner", self.program.hash, limit=_STARTING_WINNERS)
+        starts = map(self._explicit, [Schedule(), *(each.schedule for each in winners)])
+        waiting = list(filter(self.space.claim, [self.default, *starts]))
+        width = self.worker.width
+
+        def progress() -> float:
+            spent = time.monotonic() - self.start
+            share = 0 if seconds is None else spent / (seconds or 1e-9)
+            return max(len(self.trials) / trials if trials else 1, share)
+
+        def propose() -> None:
+            while len(waiting) < width and (new := self.space.ask(progress())):
+                waiting.append(new)
+
+        while progress() < 1:
+            propose()
+            if not (batch := waiting[: min(width, trials - len(self.trials))]):
+                return
+            del waiting[: len(batch)]
+            for each in self.worker.measure_apart(batch, _TRIAL_SECONDS, self.timeout, propose):
+                self.trials.append(self._learn(each, "trial"))
+                if len(self.trials) == 1:
+                    self.timeout = max(_PATIENCE * (time.monotonic() - self.start), _LEAST_TIMEOUT)
+                on_trial(self.trials[-1])
+            if leader := self.space.unconfirmed_leader():
+                self._measure(leader, "repeat")
+
+    def conclude(self, interrupted: bool) -> Outcome:
+        unfused = self._measure(self._explicit(UNFUSED), "unfused")
+        champion = self.champion.schedule if self.champion else self.default
+        broken = {each.schedule for each in self.earlier + self.trials if each.status != "ok"}
+        rivals = dict.fromkeys([self.default, champion, *self.space.finalists(_FINALISTS)])
+        sound = [each for each in rivals if each not in broken] or [self.default]
+        contest = self.worker.measure(sound, _CONTEST_SECONDS, self.timeout * len(sound))
+        winner = winner_of(contest)
+
+        def role(each: Measurement) -> Role:
+            is_default = each.schedule == self.default
+            return "winner" if each is winner else "default" if is_default else "finalist"
+
+        in_order = sorted(contest, key=lambda each: each is winner)
+        self.store.add(self.program, *(replace(e, role=role(e), run=self.name) for e in in_order))
+        if winner is None or winner.seconds is None:
+            raise FusetuneError(f"no schedule of {self.program.name} works: {contest[0].message}")
+        times = {each.schedule: each.seconds for each in contest}
+        return Outcome(
+            self.workload,
+            winner,
+            unfused.share and winner.reference and unfused.share * winner.reference,
+            times.get(self.default),
+            times.get(champion),
+            winner.seconds,
+            self.trials,
+            sum(each.role == "trial" for each in self.earlier),
+            interrupted,
+        )
+
+    def _explicit(self, schedule: Schedule) -> Schedule:
+        return pipeline.plan(self.program, schedule, self.target).explicit(schedule)
+
+    def _measure(self, schedule: Schedule, role: Role) -> Measurement:
+        return self._learn(self.worker.measure([schedule], _TRIAL_SECONDS, self.timeout)[0], role)
+
+    def _learn(self, measurement: Measurement, role: Role) -> Measurement:
+        measurement = replace(measurement, role=role, run=self.name)
+        self.store.add(self.program, measurement)
+        self.space.tell([measurement])
         return measurement
 
-    def measure(
-        schedule: Schedule, role: Role, meanwhile: Callable[[], None] = lambda: None
-    ) -> Measurement:
-        (measurement,) = worker.measure([schedule], _TRIAL_SECONDS, timeout, meanwhile)
-        space.tell([measurement])
-        return record(measurement, role)
 
-    def progress() -> float:
-        spent = (time.monotonic() - start) / (seconds or 1e-9) if seconds is not None else 0
-        return max(len(measured) / trials if trials else 1, spent)
-
-    def look_ahead() -> None:
-        if not waiting and measured and (schedule := space.ask(progress())):
-            waiting.append(schedule)
-
-    with Worker(program, target, workload.examples) as worker:
-        try:
-            while progress() < 1:
-                if not (schedule := waiting.pop(0) if waiting else space.ask(progress())):
-                    break
-                measured.append(measure(schedule, "trial", look_ahead))
-                if len(measured) == 1:
-                    timeout = max(_PATIENCE * (time.monotonic() - start), _LEAST_TIMEOUT)
-                on_trial(measured[-1])
-                if leader := space.unconfirmed_leader():
-                    measure(leader, "repeat")
-        except KeyboardInterrupt:
-            interrupted = True
-
-        unfused = pipeline.plan(program, UNFUSED, target).explicit(UNFUSED)
-        baseline = measure(unfused, "unfused")
-        champions = [each.schedule for each in earlier if each.role == "winner"][-1:]
-        broken = {each.schedule for each in earlier + measured if each.status != "ok"}
-        rivals = dict.fromkeys([default, *champions, *space.finalists(_FINALISTS)])
-        sound = [each for each in rivals if each not in broken] or [default]
-        contest = worker.measure(sound, _CONTEST_SECONDS, timeout * len(sound))
-
-    winner = winner_of(contest)
-    for each in sorted(contest, key=lambda each: each is winner):
-        loser: Role = "default" if each.schedule == default else "finalist"
-        record(each, "winner" if each is winner else loser)
-    if winner is None or winner.seconds is None:
-        raise FusetuneError(f"no schedule of {program.name} works: {contest[0].message}")
-    drift = (winner.reference or 1) / (baseline.reference or 1)
-    return Outcome(
-        workload,
-        winner.schedule,
-        baseline.seconds and baseline.seconds * drift,
-        contest[0].seconds if contest[0].schedule == default else None,
-        winner.seconds,
-        measured,
-        sum(each.role == "trial" for each in earlier),
-        interrupted,
-    )
+def stored_winner(store: Store, workload: Workload, target: Target) -> Measurement | None:
+    """The newest one for these example sizes."""
+    winners = store.in_role("winner", workload.program.hash, target, CODEGEN_VERSION, _MOST_WINNERS)
+    return next(filter(workload.was_measured_in, winners), None)
 
 
 def winner_of(contest: list[Measurement]) -> Measurement | None:

@@ -3,12 +3,14 @@
 import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from fusetune.autotune.jit.function import undecorated
-from fusetune.autotune.timing import time_in_turn
+from fusetune.autotune.measuring.timing import time_in_turn
 from fusetune.compiler.errors import ArgumentError
 from fusetune.compiler.frontends.numpy import trace
 from fusetune.compiler.frontends.specs import ArraySpec, example_shapes
@@ -18,9 +20,12 @@ from fusetune.compiler.ir.structured import Argument, Program
 from fusetune.compiler.ir.tensors import from_dlpack
 from fusetune.compiler.ir.trees import flat_tuple, flatten, is_leaf, unflatten
 from fusetune.compiler.measurement import Measurement
-from fusetune.compiler.oracle.samples import sample_arguments
+from fusetune.compiler.oracle.reference import Reference
+from fusetune.compiler.oracle.samples import Ranges, sample_arguments
 
 Source = Callable[..., Any] | Program
+
+_PAGE = 4096
 
 
 def program_of(source: Source, *example_args: Any) -> Program:
@@ -44,29 +49,41 @@ class Workload:
     examples: list[list[Array]]  # the program's arguments, once for each example size
 
     @staticmethod
-    def of(source: Source, *example_args: Any) -> "Workload":
+    def of(source: Source, *example_args: Any, ranges: Ranges = ()) -> "Workload":
         """Random data stands in for each ArraySpec, and for a Program that has no arguments."""
         program = program_of(source, *example_args)
         function = None if isinstance(source, Program) else undecorated(source)
         given = _leaves(program, example_args)
         if not given:
-            return Workload(program, function, [sample_arguments(program)])
+            return Workload(program, function, [sample_arguments(program, ranges=ranges)])
         has_specs = any(isinstance(each, ArraySpec) for each in given)
         examples = []
         for arrays in _calls(given):
-            samples = (
-                sample_arguments(program, bind_sizes(program, arrays)) if has_specs else arrays
-            )
+            sizes = bind_sizes(program, arrays)
+            samples = sample_arguments(program, sizes, ranges=ranges) if has_specs else arrays
             choices = zip(given, samples, arrays, strict=True)
             examples.append(
                 [made if isinstance(a, ArraySpec) else real for a, made, real in choices]
             )
         return Workload(program, function, examples)
 
+    @cached_property
+    def references(self) -> list[Reference]:
+        """What the oracle allows for each example."""
+        return [Reference.of(self.program, arrays) for arrays in self.examples]
+
+    @cached_property
+    def sizes(self) -> list[dict[str, int]]:
+        return [bind_sizes(self.program, arrays) for arrays in self.examples]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For another process: with the oracle's answers, and none of the user's code."""
+        packed = [list(map(_packed, arrays)) for arrays in self.examples]
+        return _restored, (self.program.to_json(), packed, self.references)
+
     def was_measured_in(self, measurement: Measurement) -> bool:
         """Whether a measurement of this program says something about these example sizes."""
-        wanted = [bind_sizes(self.program, arrays) for arrays in self.examples]
-        return [dict(timing.sizes) for timing in measurement.timings] in (wanted, [])
+        return [dict(timing.sizes) for timing in measurement.timings] in (self.sizes, [])
 
     def numpy_seconds(self) -> float | None:
         """How long the function itself takes, as a geometric mean over the examples."""
@@ -83,6 +100,29 @@ class Workload:
                 return statistics.median(time_in_turn([lambda: function(*args)], 0.1)[0])
 
         return statistics.geometric_mean(map(seconds, self.examples))
+
+
+def _packed(array: Array) -> tuple[Array, tuple[int, ...], int, int, int]:
+    """Pickle forgets strides and alignment, and times depend on both."""
+    low, high = byte_bounds(array)
+    return array, array.strides, array.ctypes.data - low, high - low, low % _PAGE
+
+
+def _unpacked(array: Array, strides: tuple[int, ...], offset: int, size: int, phase: int) -> Array:
+    if not array.size:
+        return array
+    memory = np.empty(size + _PAGE, np.uint8)
+    start = (phase - memory.ctypes.data) % _PAGE
+    placed = np.ndarray(array.shape, array.dtype, memory, start + offset, strides)
+    placed[...] = array
+    return placed
+
+
+def _restored(program: str, packed: list[list[Any]], references: list[Reference]) -> Workload:
+    examples = [[_unpacked(*each) for each in arrays] for arrays in packed]
+    workload = Workload(Program.from_json(program), None, examples)
+    vars(workload)["references"] = references
+    return workload
 
 
 def _leaves(program: Program, example_args: Sequence[Any]) -> list[Any]:

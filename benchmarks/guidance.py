@@ -16,8 +16,8 @@ from race import print_row
 from fusetune.autotune.learning.candidates import random_candidates
 from fusetune.autotune.learning.collecting import relative_times
 from fusetune.autotune.learning.programs import random_workload
+from fusetune.autotune.measuring.worker import Worker
 from fusetune.autotune.tuner import run_tuning
-from fusetune.autotune.worker import Worker
 from fusetune.compiler.backend.host import host_target
 from fusetune.cost_models.choice import choose_schedule
 from fusetune.cost_models.plugins import load_cost_model
@@ -32,7 +32,7 @@ def speeds(workload, model, seed):
     with tempfile.TemporaryDirectory() as folder, Store.open(f"{folder}/tuning.db") as store:
         guided = run_tuning(workload, store, target, model, trials=GUIDED, seed=seed).schedule
     chosen = choose_schedule(program, target, model)
-    with Worker(program, target, workload.examples) as worker:
+    with Worker(workload, target) as worker:
         found = relative_times(worker, random_candidates(program, target, RANDOM, str(seed)), 0.016)
         found = relative_times(worker, sorted(found, key=found.get)[:FINALISTS], 0.16)
         drawn = min(found, key=found.get)

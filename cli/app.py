@@ -2,6 +2,7 @@
 
 import io
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -9,12 +10,18 @@ from typing import Annotated
 from typer import Context, Exit, Option, Typer, TyperException
 from typer.main import get_command
 
+from fusetune.cli import db
 from fusetune.cli.best import best
 from fusetune.cli.collect import collect
 from fusetune.cli.evaluate import evaluate
 from fusetune.cli.export import export
 from fusetune.cli.history import history
 from fusetune.cli.models import models
+from fusetune.cli.nightly import nightly
+from fusetune.cli.output import ERROR, INTERRUPTED, TERMINATED, print_error
+from fusetune.cli.replay import replay
+from fusetune.cli.report import report
+from fusetune.cli.rollback import rollback
 from fusetune.cli.run import run
 from fusetune.cli.show import show
 from fusetune.cli.train import train
@@ -28,6 +35,9 @@ app = Typer(
 )
 for command in (tune, run, show, history, best, collect, train, evaluate, export, models):
     app.command()(command)
+for command in (nightly, report, replay, rollback):
+    app.command()(command)
+app.add_typer(db.app, name="db")
 
 
 @app.callback(invoke_without_command=True)
@@ -53,21 +63,32 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """The exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    signals: list[int] = []
+
+    def interrupt(number: int, _: object) -> None:
+        signals.append(number)
+        raise KeyboardInterrupt
+
+    before = signal.signal(signal.SIGTERM, interrupt)
     try:
         status = get_command(app).main(arguments, "fusetune", standalone_mode=False)
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
-        return 1
+        return ERROR
     except TyperException as error:
         return _fail(error.format_message(), error.exit_code)
     except (FusetuneError, OSError) as error:
         return _fail(str(error))
     except MemoryError as error:
         return _fail(f"out of memory. {error}")
-    return status or 0
+    except KeyboardInterrupt:
+        status = INTERRUPTED
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    return TERMINATED if signals else status or 0
 
 
-def _fail(message: str, status: int = 1) -> int:
-    print("error:", *filter(None, map(str.strip, message.splitlines())), file=sys.stderr)
+def _fail(message: str, status: int = ERROR) -> int:
+    print_error(message)
     return status

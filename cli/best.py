@@ -1,7 +1,8 @@
 """`fusetune best`."""
 
+from fusetune.autotune.words import counted, duration, listed
 from fusetune.cli.options import Args, Db, Json, ProgramFilter, Threads
-from fusetune.cli.output import duration, listed, print_json
+from fusetune.cli.output import print_json
 from fusetune.compiler.errors import FusetuneError
 
 
@@ -13,19 +14,22 @@ def best(
     as_json: Json = False,
 ) -> None:
     """Print the best stored schedule of each program, for this machine."""
-    from fusetune.cli.selection import select_programs
-    from fusetune.cli.wording import describe
+    from fusetune.autotune.describing import describe
+    from fusetune.autotune.sources.selection import select_programs
     from fusetune.compiler.backend.host import host_target
     from fusetune.compiler.pipeline import CODEGEN_VERSION
     from fusetune.db.store import Store
 
     target = host_target(threads)
     with Store.open(db, create=False) as store:
-        found = [
-            (stored, winner, describe(store.program(stored.hash), winner.schedule, target))
+        bests = [
+            (stored, winner)
             for stored in select_programs(store, program, args)
             if (winner := store.best(stored.hash, target, CODEGEN_VERSION))
         ]
+        # A database may also hold hundreds of programs that were measured only to learn from.
+        tuned = [each for each in bests if each[1].role == "winner" and program is None] or bests
+        found = [(s, w, describe(store.program(s.hash), w.schedule, target)) for s, w in tuned]
         if not found:
             others = listed([str(each) for each in store.targets() if each != target], 4)
             raise FusetuneError(
@@ -42,3 +46,5 @@ def best(
         when = f"{winner.time.astimezone():%Y-%m-%d %H:%M}"
         print(f"\n{stored.name}({stored.signature}): {duration(winner.seconds or 0)}, timed {when}")
         print(*words, sep="\n")
+    if untuned := len(bests) - len(found):
+        print(f"\nLeft out: {counted(untuned, 'program')} with no finished tuning run.")

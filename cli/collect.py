@@ -5,8 +5,9 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from fusetune.cli.options import Db, Json, Threads
-from fusetune.cli.output import INTERRUPTED, console, counted, print_json
+from fusetune.autotune.words import counted
+from fusetune.cli.options import Db, Json, Scheduler, Threads
+from fusetune.cli.output import INTERRUPTED, console, print_json
 
 
 def collect(
@@ -24,18 +25,22 @@ def collect(
     ] = 0,
     db: Db = None,
     threads: Threads = None,
+    scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Measure random programs to learn from. Run it again to go on where it stopped."""
     from fusetune.autotune.learning import collecting
-    from fusetune.compiler.backend.host import host_target
+    from fusetune.autotune.measuring.machines import open_machines
     from fusetune.db.store import Store
 
-    target, progress = host_target(threads), console(stderr=True)
+    progress = console(stderr=True)
     statuses, count, interrupted = Counter[str](), 0, False
-    with Store.open(db) as store:
+    with open_machines(scheduler) as machines, Store.open(db) as store:
+        target = machines.targets(threads)[0]
         try:
-            for measured in collecting.collect(store, target, programs, candidates, seconds, seed):
+            for measured in collecting.collect(
+                store, target, programs, candidates, seconds, seed, machines
+            ):
                 statuses.update(each.status for each in measured)
                 count += 1
                 progress.print(f"{counted(count, 'new program')}, {statuses.total()} measurements")

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 from rich.table import Column, Table
 from typer import Argument, Option
 
+from fusetune.autotune.words import counted
 from fusetune.cli.options import Db, Json
-from fusetune.cli.output import console, counted, print_json
+from fusetune.cli.output import console, print_json
 
 if TYPE_CHECKING:
     from fusetune.cost_models.evaluate import Scores

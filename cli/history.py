@@ -1,11 +1,14 @@
 """`fusetune history`."""
 
+import sys
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from fusetune.autotune.words import duration
 from fusetune.cli.options import Args, Db, Json, ProgramFilter
-from fusetune.cli.output import duration, print_json
+from fusetune.cli.output import print_json, print_rows
+from fusetune.compiler.errors import ArgumentError
 from fusetune.compiler.schedule import Schedule
 
 if TYPE_CHECKING:
@@ -25,25 +28,30 @@ def history(
             min=1,
             max=2**31,
             metavar="N",
-            help=f"Only the newest N. By default {_TABLE_ROWS}, or all with --json.",
+            help=f"Only the newest N. By default {_TABLE_ROWS}, or all with --json or --csv.",
         ),
     ] = None,
     db: Db = None,
     as_json: Json = False,
+    as_csv: Annotated[bool, Option("--csv", help="Print CSV on stdout.")] = False,
 ) -> None:
     """List the stored measurements, oldest first."""
-    from fusetune.cli.selection import select_programs
+    from fusetune.autotune.history import as_frame, select_measurements, spreadsheet_safe
+    from fusetune.db.rows import measurement_key
     from fusetune.db.store import Store
 
-    limit = limit or (None if as_json else _TABLE_ROWS)
+    if as_json and as_csv:
+        raise ArgumentError("--csv does not go with --json")
+    limit = limit or (None if as_json or as_csv else _TABLE_ROWS)
     with Store.open(db, create=False) as store:
-        chosen = select_programs(store, program, args)
-        hashes = [None] if program is None else [each.hash for each in chosen]
-        found = [each for hash in hashes for each in store.measurements(hash, limit=limit)]
-        programs = {each.hash: each for each in store.programs()}  # a run may be adding some
-    found = sorted(found, key=lambda each: each.time)[-(limit or 0) :]
+        found, programs = select_measurements(store, program, args, limit)
     if as_json:
-        print_json([{"name": programs[each.program].name, **each.to_dict()} for each in found])
+        ids = ({"id": measurement_key(each), "name": programs[each.program].name} for each in found)
+        print_json([own | each.to_dict() for own, each in zip(ids, found, strict=True)])
+    elif as_csv:
+        spreadsheet_safe(as_frame(found, programs)).to_csv(
+            sys.stdout, index=False, lineterminator="\r\n"
+        )
     elif not found:
         print(f"{store} holds no measurements.")
     else:
@@ -53,7 +61,6 @@ def history(
 
 
 def _print_table(measurements: list["Measurement"], programs: dict[str, "StoredProgram"]) -> None:
-    """One line for each, however narrow the terminal, so that grep serves."""
     rows = [("when", "program", "machine", "role", "result", "knobs or cause")]
     rows += [
         (
@@ -66,9 +73,7 @@ def _print_table(measurements: list["Measurement"], programs: dict[str, "StoredP
         )
         for each in measurements
     ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    print_rows(rows)
 
 
 def _main_knobs(schedule: Schedule) -> str:

@@ -26,6 +26,14 @@ CostModelChoice = Annotated[
         help="'learned' (the default), 'analytical', a plugin's name or folder, or a model.json.",
     ),
 ]
+Scheduler = Annotated[
+    str | None,
+    Option("--scheduler", metavar="ADDRESS", help="Measure on this Dask scheduler's workers."),
+]
+SuiteFile = Annotated[Path, Argument(metavar="SUITE", help="A suite's TOML file.")]
+Out = Annotated[
+    Path | None, Option("--out", metavar="DIR", help="The nights' folder, in place of the suite's.")
+]
 SourceName = Annotated[
     str, Argument(metavar="SOURCE", help="FILE.py:FUNCTION, PACKAGE.MODULE:FUNCTION or FILE.mlir.")
 ]

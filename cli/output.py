@@ -1,12 +1,17 @@
 """How the commands print."""
 
 import json
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 from rich.console import Console
 
-INTERRUPTED = 130  # the exit status after Ctrl-C
+from fusetune.autotune.words import printable
+
+# Exit statuses.
+ERROR, BAD_CONFIGURATION, REGRESSION, FAILED_WORKLOAD = 1, 2, 3, 4
+INTERRUPTED, TERMINATED = 130, 143  # after Ctrl-C, and after SIGTERM
 
 
 def console(stderr: bool = False) -> Console:
@@ -14,21 +19,17 @@ def console(stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
+def print_error(message: str) -> None:
+    print("error:", *filter(None, map(str.strip, message.splitlines())), file=sys.stderr)
+
+
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2))
 
 
-def duration(seconds: float) -> str:
-    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
-    number = seconds * scale
-    return f"{number:.{2 if number < 10 else 1 if number < 100 else 0}f} {unit}"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
-def listed(words: Sequence[str], most: int = 12, last: str = "and") -> str:
-    if len(words) > most:
-        words = [*words[: most - 1], f"{len(words) - most + 1} more"]
-    return f" {last} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+def print_rows(rows: Sequence[Sequence[str]]) -> None:
+    """A table with one line for each row, however narrow the terminal, so that grep serves."""
+    lines = [list(map(printable, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for cells in lines:
+        print("  ".join(map(str.ljust, cells, widths)).rstrip())

@@ -6,7 +6,8 @@ from typing import Self
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from fusetune.cli.output import console, duration
+from fusetune.autotune.words import duration
+from fusetune.cli.output import console
 from fusetune.compiler.measurement import Measurement
 
 _SECONDS_BETWEEN_LINES = 5

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from fusetune.autotune.words import duration
 from fusetune.cli import options
 from fusetune.cli.knobs import with_knob_flags
-from fusetune.cli.output import duration, print_json
+from fusetune.cli.output import print_json
 from fusetune.compiler.errors import ArgumentError
 
 if TYPE_CHECKING:
@@ -42,9 +43,10 @@ def run(
     """
     import numpy as np
 
-    from fusetune.autotune.timing import time_in_turn
-    from fusetune.cli.arguments import file_in, load_workload
-    from fusetune.cli.arrays import check_destination, write_arrays
+    from fusetune.autotune.measuring.lock import machine_lock
+    from fusetune.autotune.measuring.timing import time_in_turn
+    from fusetune.autotune.sources.arguments import file_in, load_workload
+    from fusetune.autotune.sources.arrays import check_destination, write_arrays
     from fusetune.cli.scheduling import pick_schedule
     from fusetune.compiler.backend.host import host_target
     from fusetune.compiler.kernel import Kernel
@@ -63,7 +65,8 @@ def run(
     results = dict(zip(_result_names(program), kernel.run(arrays), strict=True))
     if out:
         write_arrays(out, results)
-    seconds = statistics.median(time_in_turn([lambda: kernel.run(arrays)], _TIMING_SECONDS)[0])
+    with machine_lock():
+        seconds = statistics.median(time_in_turn([lambda: kernel.run(arrays)], _TIMING_SECONDS)[0])
 
     if as_json:
         shapes = {n: {"dtype": str(a.dtype), "shape": a.shape} for n, a in results.items()}

@@ -39,7 +39,7 @@ def show(
 
     The flags after --json are the knobs of a schedule. With none, the cost model chooses.
     """
-    from fusetune.cli.arguments import load_program
+    from fusetune.autotune.sources.arguments import load_program
     from fusetune.cli.scheduling import model_notes, pick_schedule
     from fusetune.compiler import pipeline
     from fusetune.compiler.backend.host import host_target
@@ -60,7 +60,7 @@ def show(
 
 
 def _render(stage: Stage, program: "Program", schedule: Schedule, target: "Target") -> str:
-    from fusetune.cli.wording import describe
+    from fusetune.autotune.describing import describe
     from fusetune.compiler import pipeline
     from fusetune.compiler.backend.jit import to_assembly
     from fusetune.compiler.ir.loop_printer import print_block

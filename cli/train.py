@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from fusetune.autotune.words import counted
 from fusetune.cli.evaluate import print_scores
 from fusetune.cli.options import Db, Json
-from fusetune.cli.output import console, counted, print_json
+from fusetune.cli.output import console, print_json
 from fusetune.compiler.errors import FusetuneError
 
 if TYPE_CHECKING:

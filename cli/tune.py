@@ -1,17 +1,16 @@
 """`fusetune tune`."""
 
-import io
 import math
 from collections import Counter
-from contextlib import redirect_stdout
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 from rich.table import Column, Table
 from typer import Exit, Option
 
-from fusetune.cli.options import Args, CostModelChoice, Db, Json, SourceName, Threads
-from fusetune.cli.output import INTERRUPTED, console, counted, duration, print_json
+from fusetune.autotune.words import counted, duration
+from fusetune.cli.options import Args, CostModelChoice, Db, Json, Scheduler, SourceName, Threads
+from fusetune.cli.output import INTERRUPTED, console, print_json
 
 if TYPE_CHECKING:
     from fusetune.autotune.tuner import Outcome
@@ -30,32 +29,35 @@ def tune(
     db: Db = None,
     threads: Threads = None,
     cost_model: CostModelChoice = None,
+    scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Search for the fastest schedule. Run it again to go on from what is stored."""
+    from fusetune.autotune.describing import describe
+    from fusetune.autotune.measuring.machines import open_machines
+    from fusetune.autotune.sources.arguments import load_workload
     from fusetune.autotune.tuner import run_tuning
-    from fusetune.cli.arguments import load_workload
     from fusetune.cli.progress import TrialProgress
-    from fusetune.cli.wording import describe
-    from fusetune.compiler.backend.host import host_target
     from fusetune.cost_models.plugins import load_cost_model
     from fusetune.db.store import Store
 
-    target, model = host_target(threads), load_cost_model(cost_model)
-    workload = load_workload(source, args)
+    model, workload = load_cost_model(cost_model), load_workload(source, args)
     program = workload.program
-    with Store.open(db) as store, TrialProgress(program.name, trials) as progress:
-        outcome = run_tuning(
-            workload,
-            store,
-            target,
-            model,
-            trials=trials,
-            seconds=seconds,
-            seed=seed,
-            on_trial=progress.advance,
-        )
-    times, words = _times(outcome), describe(program, outcome.schedule, target)
+    with open_machines(scheduler) as machines:
+        target = machines.targets(threads)[0]
+        with Store.open(db) as store, TrialProgress(program.name, trials) as progress:
+            outcome = run_tuning(
+                workload,
+                store,
+                target,
+                model,
+                trials=trials,
+                seconds=seconds,
+                seed=seed,
+                machines=machines,
+                on_trial=progress.advance,
+            )
+    times, words = _times(outcome, scheduler is None), describe(program, outcome.schedule, target)
     statuses = Counter[str](trial.status for trial in outcome.trials)
     if as_json:
         print_json({
@@ -79,13 +81,14 @@ def tune(
         raise Exit(INTERRUPTED)
 
 
-def _times(outcome: "Outcome") -> dict[str, float | None]:
-    from fusetune.cli.user_code import running_user_code
+def _times(outcome: "Outcome", is_local: bool) -> dict[str, float | None]:
+    from fusetune.autotune.measuring.lock import machine_lock
+    from fusetune.autotune.sources.arguments import numpy_seconds
 
-    with running_user_code(), redirect_stdout(io.StringIO()):  # it is called many times
-        numpy_seconds = outcome.numpy_seconds
+    with machine_lock():
+        own = numpy_seconds(outcome.workload) if is_local else None
     times = {
-        "NumPy": numpy_seconds,
+        "NumPy": own,
         "unfused": outcome.unfused_seconds,
         "default": outcome.default_seconds,
         "tuned": outcome.tuned_seconds,

@@ -17,8 +17,9 @@ from fusetune.compiler.target import Target
 FORMAT_VERSION = 1
 
 Status: TypeAlias = Literal["ok", "illegal", "compile_error", "wrong_result", "crash", "timeout"]
-# A `trial` is a new candidate, and a `repeat` times one again. The others come at the end of a run.
-Role: TypeAlias = Literal["trial", "repeat", "unfused", "default", "finalist", "winner"]
+# A `trial` is a new candidate, and a `repeat` times one again. A `check` is a night's timing of
+# a stored winner. The others come at the end of a run.
+Role: TypeAlias = Literal["trial", "repeat", "check", "unfused", "default", "finalist", "winner"]
 Sizes: TypeAlias = tuple[tuple[str, int], ...]  # a value for each of the program's symbols
 
 
@@ -58,6 +59,11 @@ class Measurement:
         """The geometric mean over the example sizes. None for a failure."""
         times = [timing.seconds for timing in self.timings]
         return math.prod(times) ** (1 / len(times)) if times else None
+
+    @property
+    def share(self) -> float | None:
+        """Its time over the reference's, which holds when the machine's speed changes."""
+        return self.seconds / self.reference if self.seconds and self.reference else None
 
     def to_dict(self) -> dict[str, Any]:
         return {

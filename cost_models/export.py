@@ -9,6 +9,7 @@ from pathlib import Path
 
 import jinja2
 
+from fusetune.compiler.files import write_text
 from fusetune.cost_models.callback import DYNAMIC_SIZE, EDGE_FEATURES, WORK
 from fusetune.cost_models.learned import LearnedModel
 from fusetune.cost_models.plugins import BUILT_IN, ENTRY_POINT_GROUP, CostModelError
@@ -94,7 +95,7 @@ def _write(folder: Path, files: Mapping[str, str], take_over: Callable[[], bool]
             )
         for path, text in files.items():
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
-            (folder / path).write_text(text, "utf-8")
+            write_text(folder / path, text)
     except OSError as error:
         raise CostModelError(f"cannot export to {folder}: {error.strerror}") from None
     return folder

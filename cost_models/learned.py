@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import uuid
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from fusetune.compiler.errors import FormatError, FusetuneError
+from fusetune.compiler.files import write_text
 from fusetune.compiler.target import Target
 from fusetune.cost_models.analytical import AnalyticalModel
 from fusetune.cost_models.callback import FusionCallback
@@ -91,20 +91,14 @@ class LearnedModel:
         return json.dumps(fields, separators=(",", ":"), allow_nan=False) + "\n"
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """A reader sees the old file or the new one, never a part."""
         file = Path(os.path.realpath(path))
-        draft = file.parent / f".{uuid.uuid4().hex}.tmp"
         try:
             if file.exists() and not _may_be_a_model(file):
                 raise ModelFileError(f"{path} exists and is not a model: choose another name")
             file.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                draft.write_text(self.to_json(), "utf-8")
-                draft.replace(file)
-            finally:
-                draft.unlink(missing_ok=True)
         except OSError as error:
             raise ModelFileError(f"cannot write the model {path}: {error.strerror}") from None
+        write_text(path, self.to_json())
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> LearnedModel:

@@ -24,6 +24,7 @@ from fusetune.db.location import Location
 from fusetune.db.tables import SCHEMA_VERSION, VERSION_TABLE
 
 BUSY_SECONDS = 30.0
+_CONNECT_SECONDS = "10"
 _SMALLEST_PAGE = 512
 _MIGRATION_LOCK = int.from_bytes(b"fusetune")
 
@@ -58,6 +59,13 @@ class Database:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 
+    def compact(self) -> None:
+        """Gives back the space of deleted rows. A server does that by itself."""
+        if self.location.is_sqlite:
+            with self._reporting("compact"), self._engine.connect() as connection:
+                connection.exec_driver_sql("VACUUM")
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").close()
+
     @contextmanager
     def _reporting(self, action: str) -> Iterator[None]:
         try:
@@ -91,11 +99,17 @@ class Database:
             raise StoreError(f"cannot create the database {file}: there is no folder {file.parent}")
 
     def _create_engine(self) -> Engine:
-        options = {"timeout": BUSY_SECONDS} if self.location.is_sqlite else {}
+        url, options = self.location.url, {"timeout": BUSY_SECONDS}
+        if not self.location.is_sqlite:
+            url, options = url.set(query={"connect_timeout": _CONNECT_SECONDS, **url.query}), {}
         try:
-            engine = create_engine(self.location.url, connect_args=options)
+            # A server may have dropped a connection that lay idle through an hour of training.
+            engine = create_engine(url, connect_args=options, pool_pre_ping=not options)
         except ImportError as error:
-            raise StoreError(f"{self.location} needs the package {error.name}") from None
+            raise StoreError(
+                f"{self.location} needs the package {error.name}: install fusetune with the extra "
+                "`postgres`, and write postgresql+psycopg://"
+            ) from None
         except (TypeError, ValueError):
             raise StoreError(f"the URL of {self.location} has a malformed option") from None
         if self.location.is_sqlite:

@@ -34,13 +34,24 @@ class Location:
         """With no password, which a query may hold too."""
         return str(self.file or self.url.set(query={}).render_as_string(hide_password=True))
 
+    @property
+    def for_commands(self) -> str:
+        """What `--db` can be given, with the password left to PGPASSWORD or ~/.pgpass."""
+        url = self.url
+        query = {name: value for name, value in url.query.items() if "password" not in name}
+        bare = URL.create(
+            url.drivername, url.username, None, url.host, url.port, url.database, query
+        )
+        return str(self.file or bare.render_as_string())
+
     def without_password(self, text: str) -> str:
         for secret in (self.url.password, *self.url.normalized_query.get("password", ())):
             text = text.replace(secret, "***") if secret else text
         return text
 
 
-def locate(db: str | os.PathLike[str] | None) -> Location:
+def locate(db: str | os.PathLike[str] | None, folder: Path = Path()) -> Location:
+    """A relative path starts from `folder`."""
     db = os.environ.get("FUSETUNE_DB") or None if db is None else db
     if db is None:
         return Location(_file_url(user_data_path("fusetune") / "tuning.db"), is_default=True)
@@ -50,11 +61,14 @@ def locate(db: str | os.PathLike[str] | None) -> Location:
     if not text or "\0" in text:
         raise StoreError(f"{text!r} is not a name for a database")
     is_url = isinstance(db, str) and _LIKE_A_URL.search(text)
-    return Location(_parse_url(text) if is_url else _file_url(text))
+    url = _parse_url(text) if is_url else _file_url(text)
+    if file := Location(url).file if is_url else text:
+        url = url.set(database=os.path.abspath(folder / os.path.expanduser(file)))
+    return Location(url)
 
 
 def _file_url(path: str | Path) -> URL:
-    return URL.create("sqlite", database=os.path.abspath(os.path.expanduser(path)))
+    return URL.create("sqlite", database=str(path))
 
 
 def _parse_url(text: str) -> URL:

@@ -17,18 +17,17 @@ from fusetune.compiler.target import Target
 _BUSY_SECONDS, _SERVER_SECONDS = 0.01, 1.0
 _silent_servers: set[str] = set()  # not asked again
 
-# The same choice as `Store.best`: the newest winner, else the fastest.
-_BEST = """
-SELECT schedules.definition FROM measurements
-JOIN schedules ON schedules.id = schedule_id
-WHERE program_id = (SELECT id FROM programs WHERE key = ?)
-  AND target_id = (SELECT id FROM targets WHERE key = ?)
-  AND codegen_version = ? AND seconds IS NOT NULL
-ORDER BY role = 'winner' DESC,
-  CASE role WHEN 'winner' THEN time END DESC,
-  CASE role WHEN 'winner' THEN measurements.id END DESC,
-  seconds, measurements.id
-LIMIT 1
+_COMPARABLE = """
+SELECT schedule_id FROM measurements
+WHERE program_id = (SELECT id FROM programs WHERE key = :program)
+  AND target_id = (SELECT id FROM targets WHERE key = :target)
+  AND codegen_version = :version AND seconds IS NOT NULL
+"""
+# The same choice as `Store.best`: the newest winner, else the fastest. Each is an index's end.
+_BEST = f"""
+SELECT definition FROM schedules WHERE id = coalesce(
+  ({_COMPARABLE} AND role = 'winner' ORDER BY time DESC, id DESC LIMIT 1),
+  ({_COMPARABLE} ORDER BY seconds, id LIMIT 1))
 """
 
 
@@ -51,11 +50,13 @@ def best_schedule(
                 db = file
         file = Path(os.path.abspath(os.path.expanduser(db)))
         if file.is_file():
-            return _from_file(file, (program, target.key, codegen_version))
+            return _from_file(
+                file, {"program": program, "target": target.key, "version": codegen_version}
+            )
     return None
 
 
-def _from_file(file: Path, parameters: tuple[str, str, int]) -> Schedule | None:
+def _from_file(file: Path, parameters: dict[str, object]) -> Schedule | None:
     import sqlite3
 
     # `rw` creates nothing, and unlike `ro` it leaves no log behind. In a read-only folder there

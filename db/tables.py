@@ -14,7 +14,7 @@ from sqlalchemy import (
     Text,
 )
 
-SCHEMA_VERSION = "1"
+SCHEMA_VERSION = "2"
 # Not Alembic's usual name, which would make any other Alembic user's database look like ours.
 VERSION_TABLE = "fusetune_version"
 
@@ -78,6 +78,17 @@ measurements = Table(
     Index("ix_measurements_seconds", "program_id", "target_id", "codegen_version", "seconds"),
     Index("ix_measurements_program", "program_id", "time"),
     Index("ix_measurements_time", "time"),
+    Index("ix_measurements_schedule", "schedule_id"),
+)
+
+nights = Table(
+    "nights",
+    metadata,
+    Column("id", _ID, primary_key=True),
+    Column("key", String(64), nullable=False, unique=True),
+    Column("suite", Text, nullable=False),
+    Column("time", DateTime, nullable=False),  # UTC
+    Column("definition", Text, nullable=False),
 )
 
 # Which measurements timed which kernels. It repeats three of their columns for its index.

@@ -4,6 +4,8 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
+from support.shell import cli  # noqa: E402, F401
+
 
 def pytest_addoption(parser):
     parser.addoption("--update-golden", action="store_true", help="rewrite the golden files")
@@ -15,6 +17,7 @@ def _away_from_the_users_files(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FUSETUNE_CACHE", str(folder / "cache"))
         patch.setenv("FUSETUNE_DB", str(folder / "tuning.db"))
+        patch.setenv("FUSETUNE_LOCK", str(folder / "lock"))
         yield
 
 

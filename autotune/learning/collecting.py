@@ -9,7 +9,8 @@ from dataclasses import replace
 
 from fusetune.autotune.learning.candidates import random_candidates
 from fusetune.autotune.learning.programs import program_name, random_workload
-from fusetune.autotune.worker import Worker
+from fusetune.autotune.measuring.machines import THIS_MACHINE, Machines
+from fusetune.autotune.measuring.worker import Measurer
 from fusetune.compiler.backend.host import host_target
 from fusetune.compiler.measurement import Measurement, Role
 from fusetune.compiler.schedule import Schedule
@@ -27,18 +28,14 @@ def collect(
     candidates: int = 48,
     seconds: float | None = None,
     seed: int = 0,
+    machines: Machines = THIS_MACHINE,
 ) -> Iterator[list[Measurement]]:
     """Gives each program's measurements once they are stored, which happens for all or none.
 
     Programs that the store holds are skipped, and none is begun after `seconds`.
     """
     start, run = time.monotonic(), uuid.uuid4().hex[:12]
-    done = {
-        each.name
-        for each in store.programs()
-        if store.measurements(each.hash, target, CODEGEN_VERSION, limit=1)
-    }
-    numbers = [n for n in range(programs) if program_name(seed, n) not in done]
+    numbers = missing_programs(store, target, programs, seed)
     at_once = min(host_target().threads, _MOST_AT_ONCE)
     for first in range(0, len(numbers), at_once):
         if seconds is not None and time.monotonic() - start >= seconds:
@@ -50,7 +47,7 @@ def collect(
                 workload = random_workload(seed, number)
                 program = workload.program
                 schedules = random_candidates(program, target, candidates, program.name)
-                worker = workers.enter_context(Worker(program, target, workload.examples))
+                worker = workers.enter_context(machines.worker(workload, target))
                 builds.append(threads.submit(worker.build, schedules, _timeout(schedules)))
                 jobs.append((worker, schedules))
             for each in builds:
@@ -59,12 +56,21 @@ def collect(
             repeats = [side_by_side(*job, "repeat") for job in jobs]
         for (worker, _), *timed in zip(jobs, trials, repeats, strict=True):
             measurements = [replace(each, run=run) for batch in timed for each in batch]
-            store.add(worker.program, *measurements)
+            store.add(worker.workload.program, *measurements)
             yield measurements
 
 
+def missing_programs(store: Store, target: Target, programs: int, seed: int) -> list[int]:
+    done = {
+        each.name
+        for each in store.programs()
+        if store.measurements(each.hash, target, CODEGEN_VERSION, limit=1)
+    }
+    return [number for number in range(programs) if program_name(seed, number) not in done]
+
+
 def side_by_side(
-    worker: Worker, schedules: Sequence[Schedule], role: Role, seconds_for_each: float = 0.016
+    worker: Measurer, schedules: Sequence[Schedule], role: Role, seconds_for_each: float = 0.016
 ) -> list[Measurement]:
     """If the worker dies, halves are tried apart, so that only the culprit is blamed."""
     found = worker.measure(schedules, seconds_for_each * len(schedules), _timeout(schedules))
@@ -77,11 +83,11 @@ def side_by_side(
 
 
 def relative_times(
-    worker: Worker, schedules: Sequence[Schedule], seconds_for_each: float
+    worker: Measurer, schedules: Sequence[Schedule], seconds_for_each: float
 ) -> dict[Schedule, float]:
     """For each one that works, its time over the yardstick's."""
     timed = side_by_side(worker, schedules, "trial", seconds_for_each)
-    return {e.schedule: e.seconds / e.reference for e in timed if e.seconds and e.reference}
+    return {each.schedule: each.share for each in timed if each.share}
 
 
 def _timeout(schedules: Sequence[Schedule]) -> float:

@@ -47,7 +47,10 @@ def load_dataset(
 ) -> Dataset:
     """`skip` is asked about each program's hash."""
     stored = [each for each in store.measurements() if not skip(each.program)]
-    target = target or _preferred_target(stored)
+    return dataset_of(store, stored, target or _preferred_target(stored))
+
+
+def dataset_of(store: Store, stored: Sequence[Measurement], target: Target) -> Dataset:
     left_out = Counter(filter(None, (_objection(each, target) for each in stored)))
     usable = [each for each in stored if not _objection(each, target)]
     program = cache(store.program)

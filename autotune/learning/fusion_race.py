@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fusetune.autotune.learning.collecting import relative_times
-from fusetune.autotune.worker import Worker
+from fusetune.autotune.measuring.worker import Worker
 from fusetune.autotune.workload import Workload
 from fusetune.compiler import pipeline
 from fusetune.compiler.ir.structured import Program
@@ -43,7 +43,7 @@ def _speeds(program: Program, target: Target, model: CostModel) -> dict[str, flo
     fusions |= {name: Schedule(operand_limit=limit) for name, limit in limits.items()}
     knobs = {n: pipeline.plan(program, f, target).explicit(f).kernels for n, f in fusions.items()}
     distinct = {knobs[name]: replace(each, kernels=knobs[name]) for name, each in fusions.items()}
-    with Worker(program, target, Workload.of(program).examples) as worker:
+    with Worker(Workload.of(program), target) as worker:
         times = relative_times(worker, list(distinct.values()), _SECONDS_FOR_EACH)
     if len(times) < len(distinct):
         return {}

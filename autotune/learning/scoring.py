@@ -51,6 +51,14 @@ def rankable(data: Dataset) -> "pd.Series[bool]":
     return data.labels.groupby("case")["schedule"].transform("nunique") >= LEAST_TO_RANK
 
 
+def predictions(store: Store, data: Dataset, model: CostModel) -> tuple[Floats, int]:
+    """Each kernel's seconds as the compiler takes them, and how many programs were in doubt."""
+    kernels, programs = data.kernels(), data.labels["program"]
+    unsure = [k for k in programs.unique() if Estimator(store.program(k), data.target, model).doubt]
+    analytical = AnalyticalModel().predict(kernels)
+    return np.where(programs.isin(unsure), analytical, model.predict(kernels)), len(unsure)
+
+
 def evaluate(store: Store, model: CostModel, target: Target | None = None) -> Report:
     learned = learned_in(model)
     every = load_dataset(store, target, lambda key: bool(learned and learned.data.includes(key)))
@@ -63,16 +71,14 @@ def evaluate(store: Store, model: CostModel, target: Target | None = None) -> Re
     # The first timing is the truth, so that the second one can show how far any model could get.
     turn = every.labels.groupby(["case", "schedule", "kernel"]).cumcount()
     data = every.only(turn == 0)
-    kernels, programs = data.kernels(), tuple(data.labels["program"].unique())
-    unsure = [key for key in programs if Estimator(store.program(key), data.target, model).doubt]
-    analytical = np.array(AnalyticalModel().predict(kernels))
-    predicted = np.where(data.labels["program"].isin(unsure), analytical, model.predict(kernels))
-    rankings = Rankings(data)
-    predictions = {"model": predicted, "analytical": analytical, "random": 0 * analytical}
-    scores = {name: rankings.scores(each) for name, each in predictions.items()}
+    programs, rankings = tuple(data.labels["program"].unique()), Rankings(data)
+    predicted, unsure = predictions(store, data, model)
+    analytical = np.array(AnalyticalModel().predict(data.kernels()))
+    choices = {"model": predicted, "analytical": analytical, "random": 0 * analytical}
+    scores = {name: rankings.scores(each) for name, each in choices.items()}
     scores |= _ceiling(data, every.only(turn == 1))
     schedules = len(data.labels.groupby(["program", "schedule"]))
-    return Report(data.target, programs, schedules, len(unsure), scores, _importances(data, model))
+    return Report(data.target, programs, schedules, unsure, scores, _importances(data, model))
 
 
 def _ceiling(first: Dataset, second: Dataset) -> dict[str, Scores]:

@@ -40,7 +40,10 @@ class Training:
 
 def train(store: Store, target: Target | None = None, seed: int = 0) -> Training:
     """Learn from one target's measurements: by default this machine's, if there are any."""
-    every = load_dataset(store, target)
+    return train_on(store, load_dataset(store, target), seed)
+
+
+def train_on(store: Store, every: Dataset, seed: int = 0) -> Training:
     data, schedules = every.distinct(), every.labels.groupby("program")["schedule"].nunique()
     if schedules.sum() < LEAST_SCHEDULES or not rankable(data).any():
         shortage = (

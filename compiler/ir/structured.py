@@ -282,6 +282,12 @@ class Program:
     def name(self) -> str:
         return self.interface.name
 
+    @property
+    def signature(self) -> str:
+        """Such as "f32[64,197], f32[197]"."""
+        values = (argument.value for argument in self.arguments)
+        return ", ".join(f"{each.dtype}[{','.join(map(str, each.shape))}]" for each in values)
+
     @cached_property
     def ops(self) -> tuple[Generic, ...]:
         """The ops that compute, in execution order."""

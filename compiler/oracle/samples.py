@@ -1,6 +1,8 @@
 """Realistic random arguments, for a program that came without any."""
 
-from collections.abc import Mapping
+import itertools
+import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -10,26 +12,33 @@ from fusetune.compiler.ir.dtypes import Array
 from fusetune.compiler.ir.structured import Argument, Program, row_major
 from fusetune.compiler.oracle.interpreter import interpret
 
+Ranges = Sequence[tuple[float, float] | None]  # the least and the greatest value; None for any
+
 _FLOAT_RANGES = ((-1.5, 1.5), (0.5, 1.5), (0.05, 0.95), (0.001, 0.02), (1.5, 2.5))
 
 
 def sample_arguments(
-    program: Program, sizes: Mapping[str, int] | None = None, seed: int = 0
+    program: Program, sizes: Mapping[str, int] | None = None, seed: int = 0, ranges: Ranges = ()
 ) -> list[Array]:
     """The first data that passes the program's checks and gives finite results.
 
     If no data gives only finite results, as with a mask of -inf, the one that gives the most.
+    `ranges` has an entry for each array among the arguments, or one for them all.
     """
     known = dict(program.typical_sizes)
     if unknown := (sizes or {}).keys() - known.keys():
         raise ArgumentError(f"{program.name} has no size called {min(unknown)}")
     known.update(sizes or {})
+    given = _for_each_argument(ranges, program)
     best: tuple[int, list[Array]] | None = None
     failure = None
     for integers in _integer_ranges(program, known):
         for floats in _FLOAT_RANGES:
             rng = np.random.default_rng(seed)
-            arrays = [_sample(each, known, floats, integers, rng) for each in program.arguments]
+            arrays = [
+                _sample(each, known, own or floats, _whole(own) if own else integers, rng)
+                for each, own in zip(program.arguments, given, strict=True)
+            ]
             try:
                 results = interpret(program, arrays)
             except CheckError as error:
@@ -43,6 +52,20 @@ def sample_arguments(
     if best is None:
         raise ArgumentError(f"{program.name} needs example arrays: on random data, {failure}")
     return best[1]
+
+
+def _for_each_argument(ranges: Ranges, program: Program) -> list[tuple[float, float] | None]:
+    count = sum(bool(each.value.shape) for each in program.arguments)
+    if len(ranges) not in (0, 1, count):
+        raise ArgumentError(
+            f"there are {len(ranges)} ranges for the {count} arrays of {program.name}"
+        )
+    remaining = itertools.cycle(ranges or [None])
+    return [next(remaining) if each.value.shape else None for each in program.arguments]
+
+
+def _whole(limits: tuple[float, float]) -> tuple[int, int]:
+    return math.ceil(limits[0]), math.floor(limits[1]) + 1
 
 
 def _integer_ranges(program: Program, sizes: Mapping[str, int]) -> list[tuple[int, int]]:
@@ -74,7 +97,10 @@ def _sample(
         memory = rng.uniform(*floats, count)
     elif dtype.is_integer:
         info = np.iinfo(dtype.numpy)
-        memory = rng.integers(max(integers[0], info.min), min(integers[1], info.max + 1), count)
+        low, high = max(integers[0], info.min), min(integers[1], info.max + 1)
+        if low >= high:
+            raise ArgumentError(f"a range holds no value of the type {dtype}")
+        memory = rng.integers(low, high, count, np.uint64 if high > 1 << 63 else np.int64)
     else:
         memory = rng.integers(0, 2, count)
     offset = -sum(each for each in reach if each < 0) * dtype.itemsize

@@ -1,3 +1,4 @@
+import pickle
 import signal
 import subprocess
 import sys
@@ -8,9 +9,10 @@ import pytest
 
 import fusetune
 from fusetune.autotune import tuner
-from fusetune.autotune.measure import Bench, Example
+from fusetune.autotune.measuring.bench import Bench
+from fusetune.autotune.measuring.worker import Worker
+from fusetune.autotune.search import Study
 from fusetune.autotune.space import Space
-from fusetune.autotune.worker import Worker
 from fusetune.autotune.workload import Workload
 from fusetune.compiler import pipeline
 from fusetune.compiler.backend.host import host_target
@@ -46,7 +48,7 @@ def test_a_crash_is_recorded_and_a_second_run_goes_on_from_the_first(tmp_path, m
         is_new = schedule not in calls
         calls.extend([schedule] * is_new)
         if is_new and len(calls) == 3:
-            self._child[0].send_signal(signal.SIGSEGV)
+            self._child.process.send_signal(signal.SIGSEGV)
         return measure(self, schedule, *limits)
 
     monkeypatch.setattr(Worker, "measure", crash_the_third)
@@ -74,19 +76,26 @@ def test_a_crash_is_recorded_and_a_second_run_goes_on_from_the_first(tmp_path, m
 
 def test_a_hang_is_a_timeout_and_the_worker_starts_again():
     workload = Workload.of(softmax, X[::2, ::-1])
-    with Worker(workload.program, TARGET, workload.examples) as worker:
+    with Worker(workload, TARGET) as worker:
         assert worker.measure([fusetune.Schedule()], 0, 60)[0].status == "ok"
-        hung = worker._child[0]
+        hung = worker._child.process
         hung.send_signal(signal.SIGSTOP)
         assert worker.measure([fusetune.Schedule()], 0, 0.2)[0].status == "timeout"
         assert hung.poll() is not None
         assert worker.measure([fusetune.Schedule()], 0, 60)[0].status == "ok"
 
 
+def test_a_workload_keeps_its_strides_and_alignment_in_another_process():
+    array = X[1::2, ::-1]
+    ((sent,),) = pickle.loads(pickle.dumps(Workload.of(softmax, array))).examples
+    np.testing.assert_array_equal(sent, array)
+    assert (sent.strides, sent.ctypes.data % 4096) == (array.strides, array.ctypes.data % 4096)
+
+
 def test_a_wrong_result_gets_no_time():
-    program = fusetune.trace(softmax, X)
-    bench = Bench(program, TARGET, [Example([X], Reference.of(program, [X * 1.001]))])
-    (measurement,) = bench.measure([fusetune.Schedule()], 0)
+    workload = Workload.of(softmax, X)
+    workload.references[0] = Reference.of(workload.program, [X * 1.001])
+    (measurement,) = Bench(workload, TARGET).measure([fusetune.Schedule()], 0)
     assert (measurement.status, measurement.seconds) == ("wrong_result", None)
     assert "result 0" in measurement.message
 
@@ -148,6 +157,14 @@ def test_the_default_stays_unless_clearly_beaten(rival, wins):
     program = fusetune.trace(softmax, X)
     contest = [made_up(program, fusetune.Schedule(unroll=n), t) for n, t in ((1, 1.0), (2, rival))]
     assert tuner.winner_of(contest) is contest[wins]
+
+
+def test_the_option_that_decides_the_time_is_the_most_important():
+    study = Study({"idle": (1, 2, 3), "unroll": (1, 2, 4, 8), "rare": (0, 1)}, seed=0)
+    for number in range(48):
+        choices = {"idle": number % 3 + 1, "unroll": 1 << number % 4}
+        study.tell(choices | ({"rare": 0} if number < 5 else {}), 1 / choices["unroll"])
+    assert next(iter(study.importances())) == "unroll"
 
 
 def test_the_reference_corrects_for_a_machine_that_slows_down():

@@ -1,3 +1,5 @@
+import csv
+import io
 import json
 import os
 import re
@@ -8,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import fusetune
-from fusetune.cli.output import duration
+from fusetune.autotune.words import duration
 from fusetune.cli.progress import TrialProgress
 from fusetune.compiler.backend.host import host_target
 from fusetune.compiler.measurement import Measurement, Timing
@@ -92,12 +94,42 @@ def test_history_shows_text_as_text_and_no_time_for_a_failure(cli, stored):
     assert crash.split()[-2:] == ["crash", "[red]SIGSEGV"]
 
 
+def test_history_as_csv_and_as_a_frame(cli, stored):
+    names = ["=1+1", "+A1", " @x", 'a,"b"\nç']
+    with Store.open() as store:
+        for number, name in enumerate(names):
+            program = fusetune.trace(abs, fusetune.spec(f"f32[{number}]"))
+            program = replace(program, interface=replace(program.interface, name=name))
+            where = program.hash, fusetune.Schedule(), host_target(), 1
+            store.add(program, Measurement(*where, "crash", message="-2+3"))
+    rows = list(csv.DictReader(io.StringIO(cli.out("history --csv"), newline="")))
+    assert [each["name"] for each in rows[4:]] == ["'=1+1", "'+A1", "' @x", names[3]]
+    assert [(each["seconds"], each["message"]) for each in rows[::7]] == [
+        ("2e-06", ""),
+        ("", "'-2+3"),
+    ]
+
+    frame = fusetune.history()
+    assert list(frame["name"][4:]) == names
+    assert list(frame["id"]) == [each["id"] for each in cli.json("history")]
+    assert list(fusetune.history("softmax", limit=2)["seconds"]) == [3e-3, 1e-6]
+    Store.open("empty.db").close()
+    assert fusetune.history(db="empty.db").dtypes.equals(frame.dtypes)
+
+
 def test_best_is_of_this_machine_only(cli, stored):
     assert [each["schedule"]["unroll"] for each in cli.json("best")] == [3, 2]
     assert "softmax(f32[20,70]): 1.00 µs" in cli.out(f"best {SOFTMAX}")
     assert cli.json(f"show {SOFTMAX} --best")["schedule"]["unroll"] == 3
     assert re.search("1 thread.*measurements from.*2 threads", cli.error("best --threads 1"))
     assert "run `fusetune tune` first" in cli.error(f"run {SOFTMAX} --best --threads 1")
+
+
+def test_best_leaves_out_what_was_never_tuned(cli, stored):
+    with Store.open() as store:
+        store.add(stored, replace(store.measurements(stored.hash)[0], role="winner"))
+    assert "Left out: 1 program" in cli.out("best")
+    assert [len(cli.json(line)) for line in ("best", "best softmax")] == [1, 2]
 
 
 @pytest.mark.parametrize("command", ["history", "best", f"show {SOFTMAX}", f"tune {SOFTMAX}"])

@@ -66,7 +66,7 @@ def test_saving_loses_nothing(model_file, tmp_path):
 
 
 def test_a_full_disk_leaves_the_old_model(model_file, monkeypatch):
-    def write_half(path, text, encoding):
+    def write_half(path, text, encoding, errors):
         path.write_bytes(text[:40].encode())
         raise OSError(28, "No space left on device")
 

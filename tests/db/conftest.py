@@ -1,7 +1,9 @@
+from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
 import pytest
+from support.servers import new_postgres_database
 
 import fusetune
 from fusetune.compiler.measurement import Measurement, Timing
@@ -9,9 +11,16 @@ from fusetune.compiler.target import Target
 from fusetune.db.store import Store
 
 
+@pytest.fixture(params=["sqlite", "postgres"])
+def db(request, tmp_path):
+    is_file = request.param == "sqlite"
+    with nullcontext(str(tmp_path / "tuning.db")) if is_file else new_postgres_database() as place:
+        yield place
+
+
 @pytest.fixture
-def store(tmp_path):
-    with Store.open(tmp_path / "tuning.db") as opened:
+def store(db):
+    with Store.open(db) as opened:
         yield opened
 
 

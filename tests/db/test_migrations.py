@@ -8,11 +8,12 @@ from alembic.migration import MigrationContext
 from sqlalchemy import create_engine
 
 from fusetune.db import tables
+from fusetune.db.location import locate
 from fusetune.db.store import Store
 
 
-def assert_current(path):
-    engine = create_engine(f"sqlite:///{path}")
+def assert_current(db):
+    engine = create_engine(locate(db).url)
     with engine.connect() as connection:
         context = MigrationContext.configure(
             connection, opts={"version_table": tables.VERSION_TABLE}
@@ -22,8 +23,8 @@ def assert_current(path):
     engine.dispose()
 
 
-def test_the_migrations_make_the_tables(store):
-    assert_current(store)
+def test_the_migrations_make_the_tables(db, store):
+    assert_current(db)
 
 
 @pytest.mark.parametrize("version", range(1, int(tables.SCHEMA_VERSION) + 1))
@@ -36,6 +37,7 @@ def test_a_database_of_each_version_still_serves(tmp_path, version):
         assert (winner.seconds, winner.schedule.tile_sizes) == (0.5, (2, 8))
         assert store.best(winner.program, winner.target, 1) == winner
         assert store.measurements_of_kernels(["k"], winner.target, 1) == [winner]
+        assert store.nights("suite") == ["{}"] * (version > 1)
         program = store.program(winner.program)
         assert (program.name, program.hash) == ("double", winner.program)
         store.add(program, winner)
@@ -43,12 +45,12 @@ def test_a_database_of_each_version_still_serves(tmp_path, version):
     assert_current(tmp_path / "old.db")
 
 
-def test_an_interrupted_migration_leaves_nothing_half_made(tmp_path, monkeypatch):
+def test_an_interrupted_migration_leaves_nothing_half_made(db, monkeypatch):
     def interrupted(*arguments):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr("alembic.op.create_index", interrupted)
-        Store.open(tmp_path / "x.db")
-    Store.open(tmp_path / "x.db").close()
-    assert_current(tmp_path / "x.db")
+        Store.open(db)
+    Store.open(db).close()
+    assert_current(db)

@@ -146,26 +146,26 @@ from fusetune.compiler.measurement import Measurement
 from fusetune.db.store import Store
 
 program, measurement = Program.from_json(sys.argv[2]), Measurement.from_json(sys.argv[3])
-for writer in range(4):
+for writer in range(8):
     if os.fork() == 0:
         with Store.open(sys.argv[1]) as store:
-            for number in range(5):
+            for number in range(25):
                 store.add(program, replace(measurement, run=f"{writer}.{number}"))
         sys.exit()
-sys.exit(any([os.wait()[1] for _ in range(4)]))
+sys.exit(any([os.wait()[1] for _ in range(8)]))
 """
 
 
-def test_processes_create_and_write_one_file_at_once(tmp_path, program, measured):
-    arguments = [tmp_path / "x.db", program.to_json(), measured().to_json()]
+def test_eight_processes_create_and_write_one_database_at_once(db, program, measured):
+    arguments = [db, program.to_json(), measured().to_json()]
     subprocess.run([sys.executable, "-c", WRITERS, *arguments], check=True)
-    with Store.open(tmp_path / "x.db") as store:
-        assert len({each.run for each in store.measurements()}) == 20
+    with Store.open(db) as store:
+        assert len({each.run for each in store.measurements()}) == 200
 
 
-def test_opening_a_current_database_does_not_import_alembic(store):
+def test_opening_a_current_database_does_not_import_alembic(db, store):
     script = (
         "import sys; from fusetune.db.store import Store; Store.open(sys.argv[1]).close();"
         "sys.exit('alembic' in sys.modules)"
     )
-    assert subprocess.run([sys.executable, "-c", script, str(store)]).returncode == 0
+    assert subprocess.run([sys.executable, "-c", script, db]).returncode == 0

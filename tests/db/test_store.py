@@ -1,5 +1,3 @@
-import sqlite3
-from contextlib import closing
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 
@@ -8,6 +6,8 @@ from sqlalchemy import Engine, event
 
 import fusetune
 from fusetune.compiler.measurement import Timing
+from fusetune.db.lookup import best_schedule
+from fusetune.db.rows import measurement_key
 from fusetune.db.store import Store, StoredProgram, StoreError
 
 
@@ -18,11 +18,11 @@ def add_all(store, program, measurements):
 
 
 def count_rows(store, table):
-    with closing(sqlite3.connect(str(store))) as connection:
-        return connection.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
+    with store.database.reading() as connection:
+        return connection.exec_driver_sql(f"SELECT count(*) FROM {table}").scalar()
 
 
-def test_a_measurement_comes_back_equal_and_is_committed_at_once(store, program, measured):
+def test_a_measurement_comes_back_equal_and_is_committed_at_once(db, store, program, measured):
     rich = measured(
         schedule=fusetune.Schedule(tile_sizes=(8, 0), edges={"1": "tile"}, kernels={"k": {}}),
         timings=(
@@ -35,7 +35,7 @@ def test_a_measurement_comes_back_equal_and_is_committed_at_once(store, program,
         time=datetime(2029, 5, 6, 7, 8, 9, 123456, timezone(timedelta(hours=-5))),
     )
     added = add_all(store, program, [rich, measured(None, message="'; DROP TABLE programs; --")])
-    with Store.open(str(store), create=False) as other:
+    with Store.open(db, create=False) as other:
         assert other.measurements() == added
         assert other.program(program.hash) == program
         assert other.programs() == [StoredProgram(program.hash, "double", "f32[4,8]")]
@@ -75,7 +75,7 @@ def test_measurements_are_filtered_and_come_in_order_of_time(store, program, tar
     assert store.measurements("unknown") == []
 
 
-def test_best_is_the_newest_winner_else_the_fastest(store, program, target, measured):
+def test_best_is_the_newest_winner_else_the_fastest(db, store, program, target, measured):
     store.add(program, measured(None))
     store.add(program, measured(0.1, role="winner", target=replace(target, threads=1)))
     store.add(program, measured(0.1, role="winner", codegen_version=2))
@@ -84,6 +84,21 @@ def test_best_is_the_newest_winner_else_the_fastest(store, program, target, meas
     assert store.best(program.hash, target, 1) == trials[1]
     winners = add_all(store, program, [measured(each, role="winner") for each in (4.0, 5.0, None)])
     assert store.best(program.hash, target, 1) == winners[1]
+    assert store.in_role("winner", program.hash, target, 1) == winners[1::-1]
+    store.add(program, last := measured(role="winner", schedule=fusetune.Schedule(rows=3)))
+    assert best_schedule(db, program.hash, target, 1) == last.schedule
+
+
+def test_what_a_report_reads(store, program, target, measured):
+    made = [measured(2.0, reference=4), measured(None), *(measured(role="winner") for _ in "ab")]
+    add_all(store, program, made)
+    assert store.trial_shares(program.hash, target, 1) == [0.5, None]
+    assert (store.failures(9), store.failures(9, ["another"])) == ([made[1]], [])
+    assert store.last_winners() == made[-1:]
+    assert store.measurement(measurement_key(made[1])[:8]) == made[1]
+    for suite, each in zip("aba", made, strict=False):
+        store.add_night(suite, each.time, str(each.seconds))
+    assert (store.nights("a"), store.nights(limit=2)) == (["1.0", "2.0"], ["1.0", "None"])
 
 
 def test_kernels_are_found_across_programs(store, program, target, measured, monkeypatch):
@@ -100,6 +115,7 @@ def test_kernels_are_found_across_programs(store, program, target, measured, mon
     assert store.measurements_of_kernels([], target, 1) == []
 
 
+@pytest.mark.parametrize("db", ["sqlite"], indirect=True)
 def test_the_queries_of_a_tuning_run_scan_no_table(store, program, target, measured):
     store.add(program, measured())
     plans = []
@@ -126,7 +142,7 @@ def test_wrong_uses_and_damaged_rows_are_errors(store, program, measured):
     with pytest.raises(ValueError, match="not of double"):
         store.add(program, measured(program="abc"))
     store.add(program, measured())
-    with closing(sqlite3.connect(str(store))) as connection, connection:
-        connection.execute("UPDATE measurements SET timings = '[{'")
+    with store.database.writing() as connection:
+        connection.exec_driver_sql("UPDATE measurements SET timings = '[{'")
     with pytest.raises(StoreError, match="cannot be read"):
         store.measurements()

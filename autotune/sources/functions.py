@@ -10,18 +10,25 @@ from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
 
+from fusetune.autotune.sources.user_code import SourceError, running_user_code
+from fusetune.autotune.words import listed
 from fusetune.autotune.workload import Source
-from fusetune.cli.output import listed
-from fusetune.cli.user_code import SourceError, running_user_code
 from fusetune.compiler.ir.structured import Program
 
 MLIR_SUFFIXES = (".mlir", ".mlirbc")
 _FORMS = "write FILE.py:FUNCTION, PACKAGE.MODULE:FUNCTION or FILE.mlir"
 
 
-def load_source(text: str) -> Source:
+def split_source(text: str) -> tuple[str, str]:
+    """The file or module, and the function's name, which may be empty."""
     place, colon, name = text.rpartition(":")
-    place, name = (place, name) if colon and not text.endswith(MLIR_SUFFIXES) else (text, "")
+    return (
+        (place.strip(), name.strip()) if colon and not text.endswith(MLIR_SUFFIXES) else (text, "")
+    )
+
+
+def load_source(text: str) -> Source:
+    place, name = split_source(text)
     path = Path(os.path.expanduser(place))
     if path.suffix in _FILE_KINDS:
         if not path.is_file():

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fusetune.cli.output import listed
+from fusetune.autotune.words import listed
 from fusetune.compiler.errors import ArgumentError
 from fusetune.db.store import Store, StoredProgram
 
@@ -13,7 +13,7 @@ def select_programs(
     store: Store, text: str | None, args: Sequence[str] | None
 ) -> list[StoredProgram]:
     """A source with arguments is one program. Anything else may be several, of different shapes."""
-    from fusetune.cli.sources import MLIR_SUFFIXES
+    from fusetune.autotune.sources.functions import MLIR_SUFFIXES
 
     stored = store.programs()
     if text is None:
@@ -32,8 +32,8 @@ def select_programs(
 
 
 def _name_or_hash(text: str, args: Sequence[str] | None) -> str:
-    from fusetune.cli.arguments import load_program
-    from fusetune.cli.sources import load_source
+    from fusetune.autotune.sources.arguments import load_program
+    from fusetune.autotune.sources.functions import load_source
     from fusetune.compiler.ir.structured import Program
 
     source = load_program(text, args) if args else load_source(text)

@@ -1,3 +1,5 @@
+"""The command line, run in this process."""
+
 import json
 import sys
 from pathlib import Path

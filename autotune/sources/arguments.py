@@ -1,22 +1,24 @@
-"""Turns a source and its `--arg` options into a program or a workload."""
+"""Turns a source and the texts of its arguments into a program or a workload."""
 
 import inspect
+import io
 import itertools
 import os
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
+from fusetune.autotune.sources.arrays import SUFFIXES, read_arrays
+from fusetune.autotune.sources.functions import load_source
+from fusetune.autotune.sources.user_code import running_user_code
+from fusetune.autotune.words import counted, listed
 from fusetune.autotune.workload import Source, Workload, program_of
-from fusetune.cli.arrays import SUFFIXES, read_arrays
-from fusetune.cli.output import counted, listed
-from fusetune.cli.sources import load_source
-from fusetune.cli.user_code import running_user_code
 from fusetune.compiler.errors import ArgumentError
-from fusetune.compiler.frontends.specs import parse_spec
+from fusetune.compiler.frontends.specs import ArraySpec, parse_spec
 from fusetune.compiler.ir.dtypes import Array
 from fusetune.compiler.ir.structured import Program
+from fusetune.compiler.oracle.samples import Ranges
 
 
 def load_program(name: str, texts: Sequence[str] | None) -> Program:
@@ -25,16 +27,26 @@ def load_program(name: str, texts: Sequence[str] | None) -> Program:
         return program_of(*call)
 
 
-def load_workload(name: str, texts: Sequence[str] | None) -> Workload:
+def load_workload(name: str, texts: Sequence[str] | None, ranges: Ranges = ()) -> Workload:
     call = _load_call(name, texts or ())
     with running_user_code():
-        return Workload.of(*call)
+        return Workload.of(*call, ranges=ranges)
+
+
+def numpy_seconds(workload: Workload) -> float | None:
+    with running_user_code(), redirect_stdout(io.StringIO()):  # it is called many times
+        return workload.numpy_seconds()
 
 
 def file_in(text: str) -> Path | None:
-    """The file that an `--arg` names, if it names one."""
+    """The file that an argument names, if it names one."""
     is_file = text.lower().endswith(SUFFIXES) or ("[" not in text and _number(text) is None)
     return Path(os.path.expanduser(text)) if is_file and Path(text).suffix else None
+
+
+def number_or_spec(text: str) -> float | ArraySpec:
+    number = _number(text)
+    return parse_spec(text) if number is None else number
 
 
 def _load_call(name: str, texts: Sequence[str]) -> tuple[Source, *tuple[Any, ...]]:
@@ -51,8 +63,7 @@ def _load_call(name: str, texts: Sequence[str]) -> tuple[Source, *tuple[Any, ...
             names = parameters[len(arguments) :]
             arguments += _in_order(path, found, names) if isinstance(found, dict) else [found]
         else:
-            number = _number(text)
-            arguments.append(parse_spec(text) if number is None else number)
+            arguments.append(number_or_spec(text))
     if signature:
         try:
             signature.bind(*arguments)
@@ -60,7 +71,7 @@ def _load_call(name: str, texts: Sequence[str]) -> tuple[Source, *tuple[Any, ...
             raise ArgumentError(
                 f"{name}({', '.join(signature.parameters)}) got "
                 f"{counted(len(arguments), 'argument')} ({error}): "
-                "give one --arg for each, such as --arg 'f32[64,197]'"
+                "give one --arg, or one entry of a suite's args, for each, such as 'f32[64,197]'"
             ) from None
     return source, *arguments
 

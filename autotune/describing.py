@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 
-from fusetune.cli.output import counted, listed
+from fusetune.autotune.words import counted, listed
 from fusetune.compiler import pipeline
 from fusetune.compiler.ir.loops import Nest
 from fusetune.compiler.ir.structured import IN_ORDER, Generic, Program
@@ -41,7 +41,7 @@ def describe(program: Program, schedule: Schedule, target: Target) -> list[str]:
 
 
 def _sentences(plan: KernelPlan, program: Program, target: Target) -> Iterator[str]:
-    work = _distinct(word for stage in plan.stages for word in _work(stage.op))
+    work = _distinct(word for stage in plan.stages for word in work_of(stage.op))
     extents = [program.estimate(bound) for bound in plan.group.root.bounds]
     verb = "fuses" if len(work) > 1 else "computes"
     space = _shape(extents) if len(extents) > 1 else counted(math.prod(extents), "element")
@@ -62,10 +62,10 @@ def _sentences(plan: KernelPlan, program: Program, target: Target) -> Iterator[s
         yield f"A vector loop's tail {' or '.join(tails)}."
 
 
-def _work(op: Generic) -> Iterator[str]:
+def work_of(op: Generic) -> list[str]:
     names = (each.op for each in op.body.instructions if each.op not in _NOT_ARITHMETIC)
-    yield from (_INSTRUCTIONS.get(name, name) for name in names)
-    yield from (_COMBINERS.get(name, name) for _, _, name in op.outputs if name)
+    combiners = (_COMBINERS.get(name, name) for _, _, name in op.outputs if name)
+    return _distinct([*(_INSTRUCTIONS.get(name, name) for name in names), *combiners])
 
 
 def _steps(nests: list[Nest]) -> str:

@@ -1,7 +1,5 @@
 """Reads and writes .npy and .npz files. Pickles are never read."""
 
-import os
-import uuid
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
@@ -12,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fusetune.compiler.errors import ArgumentError
+from fusetune.compiler.files import replacing
 from fusetune.compiler.ir.dtypes import Array
 
 SUFFIXES = (".npy", ".npz")
@@ -48,24 +47,11 @@ def check_destination(path: Path, count: int, inputs: Sequence[Path]) -> None:
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
-    """The file is replaced whole, or stays as it was."""
-    final = path.resolve()
-    draft = final.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with draft.open("xb") as file:
-            if final.exists():
-                draft.chmod(final.stat().st_mode)
-            if path.suffix == ".npy":
-                np.save(file, *arrays.values())
-            else:
-                np.savez(file, **arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(final)
-    except OSError as error:
-        raise ArgumentError(f"cannot write {path}: {error.strerror or error}") from None
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as draft, draft.open("xb") as file:
+        if path.suffix == ".npy":
+            np.save(file, *arrays.values())
+        else:
+            np.savez(file, **arrays)
 
 
 def _native(array: object) -> Array:

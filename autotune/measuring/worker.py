@@ -1,0 +1,132 @@
+"""Measures in a subprocess, so that a crash or a hang costs one candidate and no more."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from multiprocessing.connection import Connection
+from typing import Self
+
+from fusetune.autotune.measuring.bench import Bench, Yardstick
+from fusetune.autotune.measuring.child import Child, ChildError, ChildTimeoutError, taking_a_turn
+from fusetune.autotune.workload import Workload
+from fusetune.compiler.errors import FusetuneError
+from fusetune.compiler.measurement import Measurement, Status
+from fusetune.compiler.pipeline import CODEGEN_VERSION
+from fusetune.compiler.schedule import Schedule
+from fusetune.compiler.target import Target
+
+_START_SECONDS = 120
+
+Meanwhile = Callable[[], object]  # runs while candidates compile
+
+
+class Measurer(ABC):
+    """What measures the schedules of one workload, on one kind of machine."""
+
+    def __init__(
+        self, workload: Workload, target: Target, yardstick: Yardstick | None = None
+    ) -> None:
+        self.workload, self.target, self.yardstick = workload, target, yardstick
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    @property
+    def width(self) -> int:
+        """How many schedules `measure_apart` can work on at once."""
+        return 1
+
+    @abstractmethod
+    def stop(self) -> None:
+        """End the processes. The next request starts fresh ones."""
+
+    @abstractmethod
+    def measure(
+        self, schedules: Sequence[Schedule], seconds: float | None, timeout: float
+    ) -> list[Measurement]:
+        """Time them side by side, for about `seconds`."""
+
+    @abstractmethod
+    def measure_apart(
+        self, schedules: Sequence[Schedule], seconds: float, timeout: float, meanwhile: Meanwhile
+    ) -> Iterator[Measurement]:
+        """Time each on its own, and give them as they are done."""
+
+    def build(self, schedules: Sequence[Schedule], timeout: float) -> None:
+        """Compile and check them now, so that `measure` has only to time them."""
+        self.measure(schedules, None, timeout)
+
+    def failed(
+        self, schedules: Sequence[Schedule], status: Status, message: str
+    ) -> list[Measurement]:
+        program, where = self.workload.program.hash, (self.target, CODEGEN_VERSION)
+        return [Measurement(program, each, *where, status, message=message) for each in schedules]
+
+
+class Worker(Measurer):
+    _child: Child | None = None
+
+    def stop(self) -> None:
+        if self._child:
+            self._child.stop()
+        self._child = None
+
+    def measure(
+        self,
+        schedules: Sequence[Schedule],
+        seconds: float | None,
+        timeout: float,
+        meanwhile: Meanwhile = lambda: None,
+    ) -> list[Measurement]:
+        child = self._child or self._start()
+        self._child = None  # until it has answered, it is of no use to another request
+        try:
+            child.send(schedules)
+            meanwhile()
+            child.send(seconds)
+            measurements: list[Measurement] = child.receive(timeout)
+        except ChildError as error:
+            is_late = isinstance(error, ChildTimeoutError)
+            return self.failed(schedules, "timeout" if is_late else "crash", str(error))
+        except BaseException:
+            child.stop()
+            raise
+        self._child = child
+        return measurements
+
+    def measure_apart(
+        self, schedules: Sequence[Schedule], seconds: float, timeout: float, meanwhile: Meanwhile
+    ) -> Iterator[Measurement]:
+        for schedule in schedules:
+            yield from self.measure([schedule], seconds, timeout, meanwhile)
+
+    def _start(self) -> Child:
+        child = Child(_serve, OPENBLAS_NUM_THREADS="1")
+        try:
+            child.send((self.workload, self.target, self.yardstick))  # the oracle runs as it starts
+            child.receive(_START_SECONDS)
+        except ChildError as error:
+            raise FusetuneError(f"the measuring process did not start: {error}") from None
+        except BaseException:
+            child.stop()
+            raise
+        return child
+
+
+def _serve(connection: Connection) -> None:
+    with taking_a_turn(connection, alone=False):  # a lock that cannot be had shows at the start
+        pass
+    bench = Bench(*connection.recv())
+    connection.send(True)
+    while True:
+        schedules = connection.recv()
+        with taking_a_turn(connection, alone=False):
+            for schedule in schedules:
+                bench.build(schedule)
+        measurements = []
+        if (seconds := connection.recv()) is not None:
+            with taking_a_turn(connection):
+                measurements = bench.measure(schedules, seconds)
+        connection.send(measurements)

@@ -1,0 +1,1 @@
+"""An unattended night of tuning, checking and learning. `night.py` lists its steps."""

@@ -1,0 +1,212 @@
+"""One workload on one kind of CPU, through a night: timed again, tuned in slices, and judged."""
+
+import math
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from fusetune.autotune.measuring.bench import Yardstick
+from fusetune.autotune.measuring.machines import Machines
+from fusetune.autotune.nightly import regression
+from fusetune.autotune.nightly.loading import Shelf
+from fusetune.autotune.nightly.suite import Entry
+from fusetune.autotune.nightly.summary import Baseline, Result
+from fusetune.autotune.tuner import run_tuning, stored_winner
+from fusetune.autotune.words import counted, duration
+from fusetune.compiler.errors import FusetuneError
+from fusetune.compiler.measurement import Measurement
+from fusetune.compiler.schedule import Schedule
+from fusetune.compiler.target import Target
+from fusetune.compiler.version import CODEGEN_VERSION
+from fusetune.cost_models.protocol import CostModel
+from fusetune.db.store import Store
+
+_TIMING_SECONDS, _TIMEOUT = 0.3, 600
+_FIRST_SHARES, _MOST_SHARES = 3, 15  # that a baseline starts with, and keeps
+_FEWEST_TRIALS, _MOST_TRIALS = 32, 256  # in a slice
+# Gains fall off with the trials so far: the first 16 bring some 10%, and the next 48 as much again.
+_HEADROOM, _HEAD_START = 0.1, 16
+_USUAL_TRIAL_SECONDS, _USUAL_TIMING_SECONDS = 0.25, 0.9
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the jobs of a night share."""
+
+    store: Store
+    machines: Machines
+    model: CostModel
+    shelf: Shelf
+    threshold: float
+    log: Callable[[str], None]
+
+
+class Job:
+    def __init__(
+        self, entry: Entry, target: Target, earlier: Result | None, context: Context
+    ) -> None:
+        self.entry, self.target, self.context = entry, target, context
+        carried = {"baseline", "seconds_per_trial", "gain_per_trial"} if earlier else ()
+        self.result = Result(
+            name=entry.name,
+            source=entry.source,
+            target=target,
+            message="the budget left no time for it",
+            **{name: getattr(earlier, name) for name in carried},
+        )
+        self.was_skipped = not earlier or earlier.status == "skipped"
+        self.schedule: Schedule | None = None  # the best one
+        self.can_tune = False
+        self._shares: list[float] = []  # tonight's, of that schedule
+        self._timing_seconds, self._trials, self._inputs = _USUAL_TIMING_SECONDS, 0, ""
+
+    @property
+    def expected_gain(self) -> float:
+        """Of the suite's weighted geometric mean, for each second of tuning, as a logarithm."""
+        gain = _HEADROOM / (self._trials + _HEAD_START) + self.result.gain_per_trial / 2
+        return self.entry.weight * gain / (self.result.seconds_per_trial or _USUAL_TRIAL_SECONDS)
+
+    @property
+    def closing_seconds(self) -> float:
+        """What a slice takes beside its trials."""
+        return 2 * self._timing_seconds
+
+    @property
+    def judging_seconds(self) -> float:
+        """What `judge` is likely to take, if it is tuned once more."""
+        return self._timing_seconds * (regression.TIMINGS if self.is_suspect else _FIRST_SHARES)
+
+    @property
+    def is_suspect(self) -> bool:
+        baseline, threshold = self.result.baseline, self.context.threshold
+        if baseline and self._shares and not self.is_edited:
+            return regression.verdict(self._shares, baseline.shares, threshold).is_suspect
+        return self.is_edited
+
+    @property
+    def is_edited(self) -> bool:
+        """Whether it computes something else than its baseline does."""
+        baseline = self.result.baseline
+        return baseline is not None and self.result.program not in (None, baseline.program)
+
+    def start(self, numpy_seconds: float | None) -> None:
+        """Times the stored winner again."""
+        workload, store = self.context.shelf[self.entry.name], self.context.store
+        result, program = self.result, workload.program
+        result.program, result.numpy_seconds = program.hash, numpy_seconds
+        self._inputs = f"{program.signature} {workload.sizes}"
+        old = result.baseline
+        if old and (old.codegen_version, old.inputs) != (CODEGEN_VERSION, self._inputs):
+            result.baseline = None
+        self._trials = len(store.trial_shares(program.hash, self.target, CODEGEN_VERSION))
+        self.can_tune = True
+        if not (winner := stored_winner(store, workload, self.target)):
+            self._log("nothing is stored for it on this CPU and version")
+        elif (timing := self._time(winner.schedule)).seconds and timing.share:
+            self._adopt(timing)
+            self._shares.append(timing.share)
+            self._log(f"the stored winner takes {duration(timing.seconds)}")
+        else:
+            self._log(f"the stored winner fails ({timing.status}: {timing.message})")
+
+    def tune(self, seconds: float) -> None:
+        """One slice."""
+        context, result, start = self.context, self.result, time.monotonic()
+        trials = min(max(self._trials, _FEWEST_TRIALS), _MOST_TRIALS)
+
+        def count(trial: Measurement) -> None:
+            result.trials, self._trials = result.trials + 1, self._trials + 1
+            if trial.seconds is None:
+                self._log(f"a candidate failed ({trial.status}: {trial.message})")
+
+        outcome = run_tuning(
+            context.shelf[self.entry.name],
+            context.store,
+            self.target,
+            context.model,
+            trials=trials,
+            seconds=seconds,
+            machines=context.machines,
+            on_trial=count,
+        )
+        done, spent = len(outcome.trials), time.monotonic() - start
+        gain = (outcome.former_seconds or outcome.tuned_seconds) / outcome.tuned_seconds
+        result.gain *= gain
+        result.gain_per_trial = max(math.log(gain), 0) / max(done, _FEWEST_TRIALS)
+        result.seconds_per_trial = spent / done if done else result.seconds_per_trial
+        self.can_tune = done == trials or spent >= seconds  # or no schedule is left to try
+        self._adopt(outcome.winner)
+        self._log(
+            f"{counted(done, 'trial')}, {duration(outcome.tuned_seconds)}, "
+            f"{gain:.2f}× as fast as before"
+        )
+        if outcome.interrupted:
+            raise KeyboardInterrupt
+
+    def judge(self) -> None:
+        """Holds the best schedule to the baseline, which moves on unless that finds a fault."""
+        result, old, threshold = self.result, self.result.baseline, self.context.threshold
+        if self.schedule is None or result.program is None:
+            return
+        if old and self.is_edited:
+            former = self.context.store.program(old.program), old.schedule
+            verdict = regression.judge([], [1], threshold, lambda: self._time_again(former))
+        elif old:
+            verdict = regression.judge(self._shares, old.shares, threshold, self._time_again)
+        result.message = ""
+        if old:
+            result.slowdown = verdict.slowdown
+            against = "before its source changed" if self.is_edited else "on earlier nights"
+            words = f"{verdict.slowdown - 1:.0%} slower than {against}"
+            if verdict.is_regression:
+                result.status, result.message = "regression", words
+                self._log(f"REGRESSION: {words}")
+                return
+            # If the baseline followed these, a fault or a row of small edits would pass unseen.
+            if verdict.slowdown > 1 + threshold or (self.is_edited and verdict.is_suspect):
+                result.message = f"perhaps {words}"
+                return
+        is_same = old and (old.program, old.schedule) == (result.program, self.schedule)
+        shares = (old.shares if old and is_same else []) + self._shares
+        while len(shares) < _FIRST_SHARES:
+            shares.append(self._time_again())
+        result.baseline = Baseline(
+            program=result.program,
+            schedule=self.schedule,
+            codegen_version=CODEGEN_VERSION,
+            inputs=self._inputs,
+            shares=shares[-_MOST_SHARES:],
+        )
+
+    def fail(self, message: str) -> None:
+        self.result.status, self.result.message = "failed", message
+        self.schedule, self.can_tune = None, False
+        self._log(f"FAILED: {message}")
+
+    def _time_again(self, yardstick: Yardstick | None = None) -> float:
+        assert self.schedule
+        timing = self._time(self.schedule, yardstick)
+        if timing.share is None:
+            raise FusetuneError(f"its best schedule fails ({timing.status}: {timing.message})")
+        return timing.share
+
+    def _adopt(self, timing: Measurement) -> None:
+        if timing.schedule != self.schedule:
+            self.schedule, self._shares = timing.schedule, []
+        self.result.status, self.result.seconds = "ok", timing.seconds
+        self.result.speedup = timing.share and 1 / timing.share
+        self.result.message = "the night ended before it was held to its baseline"
+
+    def _time(self, schedule: Schedule, yardstick: Yardstick | None = None) -> Measurement:
+        """In a fresh process, since where the arrays lie in memory changes times too."""
+        workload, start = self.context.shelf[self.entry.name], time.monotonic()
+        with self.context.machines.worker(workload, self.target, yardstick) as worker:
+            (timing,) = worker.measure([schedule], _TIMING_SECONDS, _TIMEOUT)
+        stored = replace(timing, role="check", reference=None if yardstick else timing.reference)
+        self.context.store.add(workload.program, stored)
+        self._timing_seconds = statistics.mean([self._timing_seconds, time.monotonic() - start])
+        return timing
+
+    def _log(self, text: str) -> None:
+        self.context.log(f"{self.entry.name}: {text}")

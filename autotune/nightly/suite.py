@@ -1,0 +1,233 @@
+"""Reads a suite file, and finds every fault in it before any work starts."""
+
+import difflib
+import glob
+import os
+import tomllib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import ErrorDetails
+
+from fusetune.autotune.sources.arguments import file_in, number_or_spec
+from fusetune.autotune.sources.functions import MLIR_SUFFIXES, split_source
+from fusetune.autotune.words import counted, seconds_in
+from fusetune.compiler.backend.host import MOST_THREADS
+from fusetune.compiler.errors import FusetuneError
+from fusetune.compiler.frontends.specs import ArraySpec
+from fusetune.db.errors import StoreError
+from fusetune.db.location import Location, locate
+
+_LEAST_BUDGET, _MOST_BUDGET = 5, 7 * 86400
+_MOST_WORKLOADS, _MOST_BYTES = 1000, 1 << 20
+
+
+class ConfigurationError(FusetuneError):
+    """A night cannot start."""
+
+
+def budget_in(text: object) -> float:
+    seconds = seconds_in(str(text))
+    if not _LEAST_BUDGET <= seconds <= _MOST_BUDGET:
+        raise ValueError(f"{text!r} is not from 5s to 7d")
+    return seconds
+
+
+def _line(text: str) -> str:
+    if not text.strip() or not text.replace("\xa0", " ").isprintable():
+        raise ValueError("must be one line of text")
+    return text.strip()
+
+
+def _source(text: str) -> str:
+    place, function = split_source(text)
+    if not (function or place.endswith(MLIR_SUFFIXES)):
+        raise ValueError("must be FILE.py:FUNCTION, PACKAGE.MODULE:FUNCTION or FILE.mlir")
+    return text
+
+
+def _database(text: str) -> str:
+    try:
+        locate(text)
+    except StoreError as error:
+        raise ValueError(str(error)) from None
+    return text
+
+
+def _argument(given: object) -> str:
+    if type(given) not in (str, int, float):
+        raise ValueError('must be a spec such as "f32[64,197]", a number, or a .npy or .npz file')
+    if not file_in(text := _line(str(given))):
+        number_or_spec(text)
+    return text
+
+
+def _range(given: object) -> tuple[float, float] | None:
+    match given:
+        case []:
+            return None
+        case [int() | float() as low, int() | float() as high] if -1e300 < low <= high < 1e300:
+            return low, high
+    raise ValueError("must be [least, greatest], such as [0.5, 1.5], or [] for any values")
+
+
+def _as_list(given: object) -> object:
+    return given if isinstance(given, list) else [given]
+
+
+def _as_ranges(given: object) -> object:
+    is_one = isinstance(given, list) and given and not isinstance(given[0], list)
+    return [given] if is_one else given
+
+
+_Line = Annotated[str, AfterValidator(_line)]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+class Entry(_Table):
+    source: Annotated[_Line, AfterValidator(_source)]
+    args: Annotated[
+        list[Annotated[str, BeforeValidator(_argument)]], BeforeValidator(_as_list)
+    ] = []
+    name: _Line = ""
+    weight: float = Field(1, gt=0)
+    threads: int | None = Field(None, ge=1, le=MOST_THREADS)
+    ranges: Annotated[
+        list[Annotated[Any, BeforeValidator(_range)]], BeforeValidator(_as_ranges)
+    ] = []
+
+    @model_validator(mode="after")
+    def _ranges_fit(self) -> Self:
+        if self.args and len(self.ranges) > 1 and not any(map(file_in, self.args)):
+            arrays = sum(isinstance(number_or_spec(each), ArraySpec) for each in self.args)
+            if arrays != len(self.ranges):
+                raise ValueError(
+                    f"ranges has {len(self.ranges)} entries for {counted(arrays, 'array')}"
+                )
+        return self
+
+
+class Settings(_Table):
+    budget: Annotated[float, BeforeValidator(budget_in)]
+    db: Annotated[str, AfterValidator(_database)] | None = Field(None, repr=False)
+    name: _Line = ""
+    out: _Line = "nightly"
+    scheduler: _Line | None = None
+    threshold: float = Field(0.1, ge=0.02, le=10)
+    train: bool = True
+    random_programs: int = Field(300, ge=0, le=10**5)
+    workload: list[Entry] = Field(min_length=1, max_length=_MOST_WORKLOADS)
+
+
+@dataclass(frozen=True)
+class Suite:
+    path: Path
+    name: str
+    settings: Settings
+    entries: tuple[Entry, ...]  # each with one source, and a name of its own
+    db: Location
+    out: Path
+
+
+def load_suite(
+    file: Path, db: str | None = None, out: Path | None = None, **overrides: str | None
+) -> Suite:
+    """The arguments outrank the file's keys. Their paths start from the current folder."""
+    given = {key: value for key, value in overrides.items() if value is not None}
+    try:
+        settings = Settings.model_validate(_read(file) | given)
+    except ValidationError as error:
+        raise _faults(file, [_described(each) for each in error.errors()]) from None
+    path = Path(os.path.abspath(file))
+    entries = _named(file, list(_expanded(settings.workload, path.parent)))
+    try:
+        location = locate(settings.db, path.parent) if settings.db and db is None else locate(db)
+    except StoreError as error:
+        raise ConfigurationError(str(error)) from None
+    folder = os.path.abspath(out or path.parent / os.path.expanduser(settings.out))
+    return Suite(path, settings.name or path.stem, settings, entries, location, Path(folder))
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        with file.open("rb") as stream:
+            data = stream.read(_MOST_BYTES + 1)
+        if len(data) > _MOST_BYTES:
+            raise ConfigurationError(f"{file} is too large for a suite, at more than 1 MiB")
+        return tomllib.loads(data.decode("utf-8-sig"))
+    except OSError as error:
+        raise ConfigurationError(f"cannot read {file}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ConfigurationError(f"{file} is not UTF-8 text: save it as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise ConfigurationError(f"{file} is not TOML: {error}") from None
+
+
+def _described(fault: ErrorDetails) -> str:
+    """Without the value, which may hold a password."""
+    *_, key = place = fault["loc"]
+    own = Entry if len(place) > 1 else Settings
+    cause = fault["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    if fault["type"] == "missing":
+        cause = "is missing"
+    elif place == ("workload",) and fault["type"] != "too_long":
+        cause = "must be one or more tables, each under [[workload]]"
+    elif fault["type"] == "extra_forbidden" and key in Settings.model_fields:
+        cause = "belongs above the first [[workload]]"
+    elif fault["type"] == "extra_forbidden":
+        known = difflib.get_close_matches(str(key).lower(), own.model_fields, 1)
+        cause = f"is no key of a suite; write {' or '.join(known or own.model_fields)}"
+    path = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in place)
+    return f"{path[1:]}: {cause}"
+
+
+def _faults(file: Path, faults: list[str]) -> ConfigurationError:
+    return ConfigurationError(f"{file}: {' | '.join(faults)}")
+
+
+def _expanded(entries: list[Entry], folder: Path) -> Iterator[tuple[int, Entry]]:
+    """A glob that matches nothing stays as it is, and fails as any missing file does."""
+    for number, entry in enumerate(entries, 1):
+        place, function = split_source(entry.source)
+        pattern = os.path.expanduser(place)
+        is_glob = glob.has_magic(place) and not (folder / pattern).exists()
+        files = sorted(glob.glob(pattern, root_dir=folder, recursive=True)) if is_glob else []
+        for file in files:
+            name = entry.name and f"{entry.name}/{os.path.splitext(file)[0]}"
+            source = f"{file}:{function}" if function else file
+            yield number, entry.model_copy(update={"source": source, "name": name})
+        if not files:
+            yield number, entry
+
+
+def _named(file: Path, entries: list[tuple[int, Entry]]) -> tuple[Entry, ...]:
+    """Without a name, the function's or the file's; if that is taken, all that tells it apart."""
+    if len(entries) > _MOST_WORKLOADS:
+        raise _faults(file, [f"workload: there are {len(entries)}, more than {_MOST_WORKLOADS}"])
+    reserved, named, faults = {entry.name for _, entry in entries}, dict[str, Entry](), []
+    for number, entry in entries:
+        place, function = split_source(entry.source)
+        name = entry.name or function or Path(place).stem
+        if not entry.name and (name in named or name in reserved):
+            threads = f" on {entry.threads}" * bool(entry.threads)
+            name = f"{entry.source}({', '.join(entry.args)}){threads}"
+        if name in named:
+            faults.append(f"workload[{number}].name: {name!r} is taken; give it another")
+        named[name] = entry.model_copy(update={"name": name})
+    if faults:
+        raise _faults(file, faults)
+    return tuple(named.values())

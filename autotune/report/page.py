@@ -1,0 +1,58 @@
+"""Renders the report."""
+
+import math
+import statistics
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+import jinja2
+
+from fusetune.autotune.nightly.summary import stored_nights
+from fusetune.autotune.report import plots
+from fusetune.autotune.report.details import Details, details_of
+from fusetune.autotune.report.subjects import MOST_FAILURES, find_failures, find_subjects
+from fusetune.autotune.words import counted, duration
+from fusetune.cost_models.protocol import CostModel
+from fusetune.db.store import Store
+
+_MOST_DETAILED, _MOST_NIGHTS = 50, 14
+_MARGIN_SECONDS = 0.5
+
+
+def render_report(
+    store: Store, model: CostModel, suite: str | None = None, deadline: float = math.inf
+) -> str:
+    """Workloads get charts until the `deadline`, which is on the monotonic clock, draws near."""
+    nights = stored_nights(store, suite)
+    subjects = find_subjects(store, nights, with_others=suite is None)
+    failures = find_failures(store, subjects, with_others=suite is None)
+    details: list[Details] = []
+    for subject in subjects[:_MOST_DETAILED]:
+        if time.monotonic() < deadline - _MARGIN_SECONDS:
+            details.append(details_of(subject, store, model))
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {
+        "duration": lambda seconds: duration(seconds) if seconds else "",
+        "times": lambda ratio: f"{ratio:.2f}×" if ratio else "",
+        "when": lambda moment: f"{moment.astimezone():%Y-%m-%d %H:%M}",
+        "counted": counted,
+        "mean": lambda ratios: statistics.geometric_mean(ratios) if ratios else None,
+    }
+    templates.globals["frame"] = plots
+    return templates.get_template("report.html.jinja").render(
+        store=str(store),
+        suite=suite,
+        now=datetime.now(UTC),
+        nights=nights[:_MOST_NIGHTS],
+        subjects=subjects,
+        details=details,
+        failures=failures,
+        most_failures=MOST_FAILURES,
+    )

@@ -1,0 +1,1 @@
+"""Finds the functions, files and arguments that a command line or a suite names."""

@@ -1,0 +1,85 @@
+"""`fusetune nightly`."""
+
+import sys
+import time
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from fusetune.autotune.words import duration, printable
+from fusetune.cli import output
+from fusetune.cli.options import Json, Out, Scheduler, SuiteFile
+
+if TYPE_CHECKING:
+    from fusetune.autotune.nightly.summary import Night
+
+_EXITS = {
+    "ok": 0,
+    "error": output.ERROR,
+    "regression": output.REGRESSION,
+    "failed": output.FAILED_WORKLOAD,
+    "interrupted": output.INTERRUPTED,
+}
+
+
+def nightly(
+    suite: SuiteFile,
+    budget: Annotated[
+        str | None, Option(metavar="TIME", help="Such as 45m, in place of the suite's.")
+    ] = None,
+    db: Annotated[
+        str | None, Option(metavar="PATH|URL", help="The database, in place of the suite's.")
+    ] = None,
+    out: Out = None,
+    scheduler: Scheduler = None,
+    accept: Annotated[
+        bool, Option("--accept", help="Take tonight's times as the new baselines.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Tune a suite within its budget, look for regressions, retrain, and write a report.
+
+    The exit status is 0 if all is fine, 2 for a bad configuration, 3 for a regression, and 4 for
+    a failed workload.
+    """
+    start = time.monotonic()
+    from fusetune.autotune.nightly.suite import ConfigurationError, load_suite
+
+    try:
+        loaded = load_suite(suite, db, out, budget=budget, scheduler=scheduler)
+
+        from fusetune.autotune.nightly.night import run_night
+
+        night = run_night(loaded, start, _log, accept)
+    except ConfigurationError as error:
+        output.print_error(str(error))
+        raise Exit(output.BAD_CONFIGURATION) from None
+    if as_json:
+        print(night.to_json(2))
+    else:
+        _print_table(night)
+        print(f"The night ended as {night.status}. Its report and summary are in {loaded.out}.")
+    if night.status == "error":
+        output.print_error(night.message)
+    raise Exit(_EXITS[night.status])
+
+
+def _log(text: str) -> None:
+    print(time.strftime("%Y-%m-%d %H:%M:%S"), printable(text), file=sys.stderr, flush=True)
+
+
+def _print_table(night: "Night") -> None:
+    rows = [("workload", "machine", "status", "time", "speed-up", "trials", "")]
+    rows += [
+        (
+            each.name,
+            f"{each.target.cpu}×{each.target.threads}",
+            each.status,
+            duration(each.seconds) if each.seconds else "",
+            f"{each.speedup:.2f}×" if each.speedup else "",
+            str(each.trials),
+            each.message,
+        )
+        for each in night.workloads
+    ]
+    output.print_rows(rows)

@@ -1,0 +1,120 @@
+"""Between frozen values and rows. A row's key comes from its content, so adding twice is safe."""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any
+
+from sqlalchemy import Connection, Insert, Row, Table, select, update
+from sqlalchemy.dialects import postgresql, sqlite
+
+from fusetune.compiler.ir.structured import Program
+from fusetune.compiler.measurement import Measurement, timings_from
+from fusetune.compiler.schedule import Schedule
+from fusetune.compiler.target import Target
+from fusetune.db import tables
+
+
+def measurement_key(measurement: Measurement) -> str:
+    where = measurement.program, measurement.target.key, measurement.schedule.to_json()
+    return digest(json.dumps([*where, _columns_of(measurement)], default=str))
+
+
+def put_measurement(connection: Connection, program_id: int, measurement: Measurement) -> None:
+    target, schedule = measurement.target, measurement.schedule.to_json()
+    columns = _columns_of(measurement)
+    columns["seconds"] = measurement.seconds  # not in the key, as its last bit depends on libm
+    columns["program_id"] = program_id
+    columns["target_id"] = put(
+        connection,
+        tables.targets,
+        target.key,
+        lambda: {"cpu": target.cpu, "threads": target.threads, "definition": target.to_json()},
+    )
+    columns["schedule_id"] = put(
+        connection, tables.schedules, digest(schedule), lambda: {"definition": schedule}
+    )
+    number = put(connection, tables.measurements, measurement_key(measurement), lambda: columns)
+    if kernels := {kernel for timing in measurement.timings for kernel, _ in timing.kernels}:
+        repeated = {n: columns[n] for n in ("target_id", "codegen_version", "time")}
+        rows = [{"measurement_id": number, "kernel": k, **repeated} for k in sorted(kernels)]
+        connection.execute(insert_new(connection, tables.timed_kernels), rows)
+
+
+def put_program(connection: Connection, program: Program) -> int:
+    def columns() -> dict[str, Any]:
+        return {"name": name, "signature": program.signature, "definition": program.to_json()}
+
+    name, stored = storable(program.name), tables.programs.c
+    number = put(connection, tables.programs, program.hash, columns)
+    renaming = update(tables.programs).where(stored.id == number, stored.name != name)
+    connection.execute(renaming.values(name=name))
+    return number
+
+
+def put(
+    connection: Connection, table: Table, key: str, columns: Callable[[], dict[str, Any]]
+) -> int:
+    """The id of the row with this key, which is made if need be."""
+    find = select(table.c.id).where(table.c.key == key)
+    if (number := connection.scalar(find)) is None:
+        connection.execute(insert_new(connection, table), {"key": key, **columns()})
+        number = connection.scalar(find)
+    return int(number)
+
+
+def insert_new(connection: Connection, table: Table) -> Insert:
+    """Skips the rows that are there, also those that another writer has only just added."""
+    is_sqlite = connection.dialect.name == "sqlite"
+    return (
+        sqlite.insert(table) if is_sqlite else postgresql.insert(table)
+    ).on_conflict_do_nothing()
+
+
+def measurements_in(rows: Sequence[Row[Any]]) -> list[Measurement]:
+    schedule_from, target_from = cache(Schedule.from_json), cache(Target.from_json)
+    return [
+        Measurement(
+            program=row.program,
+            schedule=schedule_from(row.schedule),
+            target=target_from(row.target),
+            codegen_version=row.codegen_version,
+            status=row.status,
+            timings=timings_from(json.loads(row.timings)),
+            reference=row.reference,
+            message=row.message,
+            role=row.role,
+            run=row.run,
+            time=row.time.replace(tzinfo=UTC),
+        )
+        for row in rows
+    ]
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def storable(text: str) -> str:
+    """A crash's output may hold what no database takes as text."""
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+
+
+def in_utc(time: datetime) -> datetime:
+    return time.astimezone(UTC).replace(tzinfo=None)
+
+
+def _columns_of(measurement: Measurement) -> dict[str, Any]:
+    return {
+        "codegen_version": measurement.codegen_version,
+        "status": measurement.status,
+        "role": measurement.role,
+        "run": storable(measurement.run),
+        "time": in_utc(measurement.time),
+        "reference": None if measurement.reference is None else float(measurement.reference),
+        "message": storable(measurement.message),
+        "timings": json.dumps([asdict(timing) for timing in measurement.timings]),
+    }

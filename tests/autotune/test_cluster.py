@@ -1,0 +1,87 @@
+import os
+import signal
+import socket
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import psutil
+import pytest
+from support.servers import dask_client, wait_until
+
+from fusetune import Schedule
+from fusetune.autotune.measuring import cluster
+from fusetune.autotune.measuring.machines import ClusterError
+from fusetune.autotune.workload import Workload
+from fusetune.compiler.backend.host import host_target
+
+pytestmark = pytest.mark.xdist_group("cluster")  # one of them kills a worker
+
+
+@pytest.fixture(scope="module")
+def client():
+    with dask_client() as connected:
+        yield connected
+
+
+@pytest.fixture
+def machines(client):
+    client.wait_for_workers(2, timeout=60)
+    with closing(cluster.Cluster(client.scheduler.address)) as opened:
+        yield opened
+
+
+def subprocesses(client):
+    pids = client.run(os.getpid).values()
+    return [child for pid in pids for child in psutil.Process(pid).children()]
+
+
+def test_tuning_on_a_cluster_leaves_no_process_behind(cli, client):
+    line = f"tune k.py:softmax --arg f32[20,70] --trials 5 --scheduler {client.scheduler.address}"
+    outcome = cli.json(line)
+    assert (outcome["statuses"], outcome["seconds"]["numpy"]) == ({"ok": 5}, None)
+    wait_until(lambda: not subprocesses(client))
+
+
+def test_the_candidates_of_a_lost_worker_are_run_again(client, machines):
+    schedules = [Schedule(unroll=n) for n in (1, 2, 3, 4)]
+    victims = list(client.run(os.getpid).values())[:1]
+
+    def kill_one():
+        if victims:
+            wait_until(lambda: psutil.Process(victims[0]).children())
+            os.kill(victims.pop(), signal.SIGKILL)
+
+    with machines.worker(Workload.of(np.exp, np.ones(99)), machines.targets()[0]) as worker:
+        assert worker.width == 2
+        found = list(worker.measure_apart(schedules, 0, 60, kill_one))
+    assert not victims
+    assert sorted((each.schedule.unroll, each.status) for each in found) == [
+        (n, "ok") for n in (1, 2, 3, 4)
+    ]
+
+
+def test_a_candidate_goes_only_to_its_own_kind_of_cpu(machines, monkeypatch):
+    first, second = machines.addresses()
+    own, other = host_target(1), replace(host_target(1), model="Another CPU")
+    machines._known[second] = other
+    assert machines.targets(1) == [own, other]
+    assert (machines.addresses(own), machines.addresses(other)) == ([first], [second])
+    monkeypatch.setattr(cluster, "_PATIENCE_SECONDS", 0)
+    with pytest.raises(ClusterError, match="no worker for A third"):
+        machines.addresses(replace(own, model="A third"))
+
+
+def test_a_worker_with_another_version_is_refused(machines, monkeypatch):
+    monkeypatch.setattr(cluster, "CODEGEN_VERSION", -1)
+    with pytest.raises(ClusterError, match="needs the same fusetune"):
+        machines.targets()
+
+
+def test_a_scheduler_that_is_not_there(cli, monkeypatch):
+    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.2)
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        for address in (f"tcp://127.0.0.1:{unused.getsockname()[1]}", "nonsense://"):
+            line = f"tune k.py:softmax --arg f32[9] --scheduler {address}"
+            assert "cannot use the scheduler" in cli.error(line)

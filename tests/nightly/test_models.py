@@ -1,0 +1,82 @@
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from support.stages import AVX2
+from support.training_data import HOST, SCHEDULES, fill
+
+from fusetune.autotune.learning import fitting, promotion, training
+from fusetune.autotune.nightly import night
+from fusetune.cost_models.evaluate import Scores
+from fusetune.cost_models.learned import DEFAULT_MODEL, LearnedModel
+from fusetune.db.store import Store
+
+
+def in_use():
+    texts = {path.read_text() for path in Path("nightly").rglob("model.json")}
+    (text,) = texts  # the plugin holds the same
+    return json.loads(text)["data"]
+
+
+def test_a_model_is_promoted_only_if_no_worse_and_can_be_rolled_back(
+    cli, suite, machines, trials, monkeypatch
+):
+    monkeypatch.setattr(fitting, "_TREES", 40)
+    monkeypatch.setattr(training, "_MOST_DISTILLED", 1)
+    machines.kinds = [AVX2]  # the same model wherever the tests run
+    built_in = json.loads(DEFAULT_MODEL.read_text())["data"]
+    suite("softmax", budget="1h", random_programs=0)
+    assert "it takes 6 programs" in cli.json("nightly suite.toml")["model"]["message"]
+    assert in_use() == built_in
+
+    with Store.open("t.db") as store:
+        for size in range(500, 1200, 100):
+            fill(store, size, SCHEDULES[::2], machines.kinds[0])
+    found = []
+    monkeypatch.setattr(
+        night, "challenge", lambda *a: found.append(promotion.challenge(*a)) or found[-1]
+    )
+    change = cli.json("nightly suite.toml")["model"]
+    assert (change["outcome"], change["held_out_programs"]) == ("promoted", 3)
+    assert change["scores"]["new"]["kendall_tau"] > change["scores"]["current"]["kendall_tau"]
+    first = in_use()
+    assert first != built_in
+    assert not any(map(LearnedModel.load("nightly/model.json").data.includes, found[0].held_out))
+
+    other = replace(found[0].model, data=replace(found[0].model.data, programs=99))
+    for new, unsure, outcome in [
+        (Scores(1, 1, 0.4), 0, "rejected"),
+        (Scores(0.8, 1, 1), 0, "rejected"),
+        (Scores(1, 1, 1), 1, "rejected"),
+        (Scores(0.9, 0, 0.5), 0, "promoted"),
+    ]:
+        assert in_use() == first
+        invented = promotion.Challenge(other, ("a",), Scores(0.9, 1, 0.5), new, unsure)
+        monkeypatch.setattr(night, "challenge", lambda *_, invented=invented: invented)
+        assert cli.json("nightly suite.toml")["model"]["outcome"] == outcome
+    assert in_use()["programs"] == 99
+
+    for expected in (first, built_in):
+        cli.out("rollback suite.toml")
+        assert in_use() == expected
+    assert "no model has been promoted" in cli.error("rollback suite.toml")
+    assert len(list(Path("nightly/models").iterdir())) == 2
+
+
+def test_programs_that_the_current_model_knows_are_never_held_out(tmp_path):
+    with Store.open(tmp_path / "t.db") as store:
+        for size in range(5000, 11000, 1000):
+            fill(store, size, SCHEDULES[::3])
+        model = LearnedModel.load(DEFAULT_MODEL)
+        known = tuple(each.hash for each in store.programs()[2:])
+        model = replace(model, data=replace(model.data, hashes=known))
+        with pytest.raises(promotion.TooLittleDataError, match="there are 6 and 2"):
+            promotion.challenge(store, HOST, model, [], 1000)
+
+
+def test_a_night_measures_random_programs_to_learn_from(cli, suite, machines, trials, monkeypatch):
+    monkeypatch.setattr(night, "collect", lambda *a, c=night.collect, **k: c(*a, candidates=2, **k))
+    suite("softmax", budget="1h", random_programs=1)
+    assert "measured 1 random program" in cli("nightly suite.toml").err
+    assert "random program" not in cli("nightly suite.toml").err
