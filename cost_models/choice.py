@@ -80,7 +80,7 @@ class Estimator:
     def total(self, parts: Partition) -> float:
         return sum(self.default(parts, group).seconds for group in parts.groups)
 
-    def improved(self, parts: Partition, group: Group, effort: float = _KERNEL_EFFORT) -> Estimate:
+    def improved(self, parts: Partition, group: Group, effort: float) -> Estimate:
         """Try the options one after another, the weightiest first, and keep each clear gain."""
         best, limit = self.default(parts, group), self.effort + effort
         options = kernel_options(best.plan, parts.program, self.target)

@@ -35,7 +35,7 @@ class Writer:
         self.scopes[depth].lines.append(f"  {name} = {text}")
         return name
 
-    def call(self, result: str, function: str, args: Sequence[object], depth: int = -1) -> str:
+    def call(self, result: str, function: str, args: Sequence[object]) -> str:
         typed = list(map(str, args))
         types = (a[: a.index(">") + 1] if a.startswith("<") else a.split()[0] for a in typed)
         self.declarations.add(f"declare {result} @{function}({', '.join(types)})")
@@ -43,7 +43,7 @@ class Writer:
         if result == "void":
             self.line(text)
             return ""
-        return self.value(text, depth)
+        return self.value(text)
 
     def label(self, name: str) -> None:
         self.scopes[-1].lines.append(f"{name}:")

@@ -20,7 +20,7 @@ Reducer: TypeAlias = Callable[[str, Array], Array]  # a fold or a scan
 class Bounds:
     """With `like_numpy`, it also admits NumPy's ways: long plain sums, and other formulas."""
 
-    def __init__(self, like_numpy: bool = False) -> None:
+    def __init__(self, like_numpy: bool) -> None:
         self.like_numpy = like_numpy
 
     def lift(self, array: Array) -> Interval:

@@ -18,7 +18,7 @@ _FLOAT_RANGES = ((-1.5, 1.5), (0.5, 1.5), (0.05, 0.95), (0.001, 0.02), (1.5, 2.5
 
 
 def sample_arguments(
-    program: Program, sizes: Mapping[str, int] | None = None, seed: int = 0, ranges: Ranges = ()
+    program: Program, sizes: Mapping[str, int] | None = None, ranges: Ranges = ()
 ) -> list[Array]:
     """The first data that passes the program's checks and gives finite results.
 
@@ -34,7 +34,7 @@ def sample_arguments(
     failure = None
     for integers in _integer_ranges(program, known):
         for floats in _FLOAT_RANGES:
-            rng = np.random.default_rng(seed)
+            rng = np.random.default_rng(0)
             arrays = [
                 _sample(each, known, own or floats, _whole(own) if own else integers, rng)
                 for each, own in zip(program.arguments, given, strict=True)

@@ -177,7 +177,7 @@ def tile_strides(sizes: Shape, innermost: int | None, lanes: int) -> tuple[Shape
     """The strides and the size of a tile buffer whose vectors lie along dimension `innermost`."""
     order = sorted(range(len(sizes)), key=lambda axis: axis == innermost)
     lengths = [sizes[axis] for axis in order]
-    if lengths and len(lengths) > 1 and isinstance(row := lengths[-1], int) and row > 2 * lanes:
+    if len(lengths) > 1 and isinstance(row := lengths[-1], int) and row > 2 * lanes:
         row = -(-row // lanes) * lanes
         # Rows that are a large power of two apart would all fall into a few cache sets.
         lengths[-1] = row + 2 * lanes if row % (32 * lanes) == 0 else row

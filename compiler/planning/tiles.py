@@ -56,8 +56,6 @@ def choose_tiles(
     """Tile sizes for the root's loops, and whether tiles of a reduction keep partial results."""
     root, shapes, nest = group.root, stages[-1], nests[-1]
     extents, sizes = shapes.extents, list(shapes.extents)
-    if 0 in extents:
-        return [0] * len(sizes), False
     shared = [n for n in nest.order if n in group.shared_loops]
     loops = [n for n in shared if n not in root.reductions]
     tiles = _TILES_FOR_EACH_THREAD * target.threads if threaded else 1
@@ -90,7 +88,7 @@ def choose_tiles(
         loops, split = loops + reduced, threaded or bool(split)
 
     held = sum(
-        math.prod(stage.extents[n] for n in stage.op.parallel_loops if n < len(stage.extents))
+        math.prod(stage.extents[n] for n in stage.op.parallel_loops)
         * (math.prod(stage.extents[n] for n in stage.op.reductions) if not out.combiner else 1)
         * out.value.dtype.itemsize
         for stage in stages[:-1]

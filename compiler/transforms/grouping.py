@@ -62,7 +62,7 @@ class _Read:
 
 
 def group_ops(
-    program: Program, control: Advisor, merge_siblings: bool = True
+    program: Program, control: Advisor, merge_siblings: bool
 ) -> tuple[list[Group], list[Decision]]:
     """The kernels in execution order, and what became of each edge that is left."""
     kernels: list[_Kernel] = []

@@ -14,7 +14,7 @@ from fusetune.autotune.learning.dataset import load_dataset
 from fusetune.cli.export import export as export_command
 from fusetune.cli.train import train as train_command
 from fusetune.compiler.measurement import Timing
-from fusetune.compiler.pipeline import CODEGEN_VERSION
+from fusetune.compiler.version import CODEGEN_VERSION
 from fusetune.cost_models.features import program_features
 from fusetune.cost_models.plugins import load_cost_model
 from fusetune.db.store import Store

@@ -186,14 +186,14 @@ def test_sample_indices_cover_their_table():
     assert table.min() < 0 < table.max()
 
 
-def test_samples_follow_sizes_strides_and_seed():
+def test_samples_follow_sizes_and_strides_and_repeat():
     b = ProgramBuilder()
     n = b.symbol(5)
     program = finish(b, [b.argument(DType.I16, (n, 3), (-1, 2 * n))])
     (x,) = sample_arguments(program, {"n0": 4})
     assert (x.shape, x.strides, x.dtype) == ((4, 3), (-2, 16), "i2")
-    first, again, other = (sample_arguments(program, seed=seed)[0].tolist() for seed in (1, 1, 2))
-    assert first == again != other
+    first, again = (sample_arguments(program)[0].tolist() for _ in range(2))
+    assert first == again
     assert len(first) == 5
 
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import fusetune
-from fusetune.compiler.backend.math import EXPANDED_OPS, expand
+from fusetune.compiler.backend.math import expand
 from fusetune.compiler.errors import CheckError
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.scalar import BodyBuilder, apply
@@ -132,7 +132,8 @@ def test_expansion_ends_in_primitives():
     body = expanded(lambda x: apply("logaddexp", apply("tan", x), apply("erfc", x)), DType.F16)
     assert expand(body) == body
     assert not body.uses("logaddexp", "tan", "erfc", "left_shift", "right_shift")
-    assert {"logaddexp", "gcd", "frexp_mantissa"} <= EXPANDED_OPS
+    assert not expanded(lambda x: apply("gcd", x, x), DType.I8).uses("gcd")
+    assert not expanded(lambda x: apply("frexp_mantissa", x)).uses("frexp_mantissa")
 
 
 @pytest.mark.parametrize(

@@ -52,9 +52,6 @@ _RULES: dict[DType, Rules] = {
     DType.F64: {**_FLOAT_RULES, "cast": exact.double_to_half},
 }
 
-# The instructions that `expand` rewrites, for some dtype.
-EXPANDED_OPS = frozenset(op for rules in _RULES.values() for op in rules)
-
 
 def expand(body: Body) -> Body:
     """The same body, in primitives alone. `docs/numerics.md` lists them."""

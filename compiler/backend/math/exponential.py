@@ -75,7 +75,7 @@ def exp2(x: Scalar) -> Scalar:
     return scale(_doubled(r, coefficients.EXP2[x.dtype]), rounded)
 
 
-def precise_exp_parts(high: Scalar, low: Scalar | None = None) -> tuple[Scalar, Scalar]:
+def precise_exp_parts(high: Scalar, low: Scalar | None) -> tuple[Scalar, Scalar]:
     """The arguments of `scale` that give exp(high + low) to within 1 ULP."""
     dtype = high.dtype
     lowest = _vanishing_power(dtype) * math.log(2)

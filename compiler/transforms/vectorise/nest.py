@@ -106,7 +106,7 @@ class _Vectoriser:
 
     def _cut_into_runs(self, leg: Leg, steps: int, compensate: bool) -> Iterator[Leg]:
         length = ix.evaluate(leg.size * steps, {})
-        header = Loop(self.code.name("run"), leg.start, leg.stop, length, (), size=None)
+        header = Loop(self.code.name("run"), leg.start, leg.stop, length, ())
         with self.code.inside(header) as start:
             self.code.ranges[str(start)] = Span.between(leg.start, leg.stop - 1)
             yield leg._replace(start=start, stop=ix.minimum(start + length, leg.stop))
