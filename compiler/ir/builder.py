@@ -28,6 +28,7 @@ from fusetune.compiler.ir.structured import (
     identity_map,
     loop,
     loop_name,
+    reduced_map,
 )
 
 # Called with a BodyBuilder and then a Scalar for each input that has a map.
@@ -175,8 +176,7 @@ class ProgramBuilder:
         term: BuildBody = lambda _, element: element,
     ) -> Value:
         identity = identity_map(len(value.shape))
-        kept = (0 if a in axes else i for a, i in enumerate(identity) if keepdims or a not in axes)
-        output = tuple(kept), combiner
+        output = reduced_map(len(identity), axes, keepdims), combiner
         return self.generic(value.shape, [Operand(value, identity)], [output], term, axes)[0]
 
     def finish(

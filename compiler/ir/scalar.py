@@ -88,12 +88,13 @@ class BodyBuilder:
         return [values[position] for position in body.yields]
 
     def finish(self, yields: Iterable[Scalar]) -> Body:
-        """The body that yields these values, without the instructions that they do not need."""
+        """The body of just what these values need, in a time that follows its own length."""
         roots = [value.position for value in yields]
-        live = set(roots)
-        for position in reversed(range(len(self.instructions))):
-            if position in live:
-                live.update(self.instructions[position].args)
+        live, pending = set[int](), list(roots)
+        while pending:
+            if (position := pending.pop()) not in live:
+                live.add(position)
+                pending += self.instructions[position].args
         renumbered = {old: new for new, old in enumerate(sorted(live))}
         kept = (self.instructions[old] for old in renumbered)
         return Body(
@@ -120,6 +121,10 @@ class Scalar:
     @property
     def dtype(self) -> DType:
         return self.instruction.dtype
+
+    @property
+    def args(self) -> list[Scalar]:
+        return [Scalar(self.builder, position) for position in self.instruction.args]
 
     @property
     def constant(self) -> Any:
@@ -175,6 +180,10 @@ def select(condition: Scalar, chosen: ScalarLike, otherwise: ScalarLike) -> Scal
     typed = next(side for side in (chosen, otherwise) if isinstance(side, Scalar))
     sides = typed.like(chosen), typed.like(otherwise)
     return condition.builder.emit("select", typed.dtype, condition, *sides)
+
+
+def checked(condition: Scalar, value: Scalar, message: str) -> Scalar:
+    return value.builder.emit("check", value.dtype, condition, value, attribute=message)
 
 
 def relocate(

@@ -19,6 +19,11 @@ from fusetune.compiler.ir.trees import Tree
 
 Shape: TypeAlias = tuple[Index, ...]
 
+COMBINERS = frozenset({
+    "add", "multiply", "maximum", "minimum", "fmax", "fmin", "maximum_signed_zero",
+    "minimum_signed_zero", "bitwise_and", "bitwise_or", "bitwise_xor",
+})  # fmt: skip
+
 # The combiner of a reduction that cannot be reordered: the body reads the value so far with
 # `carried` (zero at the first point), and yields the next.
 IN_ORDER = "in_order"
@@ -35,6 +40,11 @@ def loop(number: int) -> Expr:
 
 def identity_map(rank: int) -> Shape:
     return tuple(map(loop, range(rank)))
+
+
+def reduced_map(rank: int, axes: Sequence[int], keepdims: bool) -> Shape:
+    """The output map of a reduction over `axes`."""
+    return tuple(0 if a in axes else loop(a) for a in range(rank) if keepdims or a not in axes)
 
 
 def row_major(shape: Shape) -> Shape:

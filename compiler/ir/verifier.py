@@ -13,6 +13,7 @@ from fusetune.compiler.ir.printer import print_op, print_type
 from fusetune.compiler.ir.ranges import is_nonnegative
 from fusetune.compiler.ir.scalar import READS_INPUT, READS_LOOPS, Instruction
 from fusetune.compiler.ir.structured import (
+    COMBINERS,
     IN_ORDER,
     Constant,
     Generic,
@@ -25,11 +26,6 @@ from fusetune.compiler.ir.structured import (
     identity_map,
     loop,
 )
-
-COMBINERS = frozenset({
-    "add", "multiply", "maximum", "minimum", "fmax", "fmin", "maximum_signed_zero",
-    "minimum_signed_zero", "bitwise_and", "bitwise_or", "bitwise_xor",
-})  # fmt: skip
 
 # Instructions that are no ufunc of one dtype, each with a ufunc that is typed alike.
 _TYPED_LIKE = {

@@ -8,7 +8,7 @@ from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.ranges import is_nonnegative
-from fusetune.compiler.ir.scalar import BodyBuilder, apply
+from fusetune.compiler.ir.scalar import READS_INPUT, BodyBuilder, apply
 from fusetune.compiler.ir.structured import (
     IN_ORDER,
     Generic,
@@ -190,7 +190,7 @@ def _write_body(
             values.append(carried[attribute])
         elif name == "input" and attribute in inputs:
             values.append(inputs[attribute].element)
-        elif name in ("input", "gather"):
+        elif name in READS_INPUT:
             values.append(_extract(out, tables[attribute], op.inputs[attribute], args))
         else:
             types = [instructions[position].dtype for position in positions]

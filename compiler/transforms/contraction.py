@@ -9,7 +9,7 @@ from collections import Counter
 from dataclasses import replace
 
 from fusetune.compiler.ir.dtypes import DType
-from fusetune.compiler.ir.scalar import Body, BodyBuilder, Instruction, Scalar, apply
+from fusetune.compiler.ir.scalar import READS_INPUT, Body, BodyBuilder, Instruction, Scalar, apply
 from fusetune.compiler.ir.structured import Generic, Program
 
 # The mark that stays on a product which a sum may take in with an FMA.
@@ -23,7 +23,7 @@ def mark_products(program: Program) -> Program:
     for op in program.ops:
         inner = _uses(op)
         for position, each in enumerate(op.body.instructions):
-            if each.op in ("input", "gather"):
+            if each.op in READS_INPUT:
                 uses[op.inputs[each.attribute].value] += inner[position]
 
     def marked(op: Generic) -> Generic:
@@ -74,9 +74,8 @@ def contract_products(program: Program) -> Program:
 
 def factors_of(value: Scalar) -> list[Scalar]:
     """The two factors of a contractible product; none for any other value."""
-    op, _, args, attribute = value.instruction
-    is_marked = op == "multiply" and attribute == CONTRACTIBLE
-    return [Scalar(value.builder, position) for position in args] if is_marked else []
+    op, _, _, attribute = value.instruction
+    return value.args if op == "multiply" and attribute == CONTRACTIBLE else []
 
 
 def _uses(op: Generic) -> Counter[int]:

@@ -7,7 +7,7 @@ import numpy as np
 from fusetune.compiler.backend.math.floats import Rules, unchanged
 from fusetune.compiler.backend.math.powers import repeated
 from fusetune.compiler.ir.dtypes import DType
-from fusetune.compiler.ir.scalar import Scalar, apply, select
+from fusetune.compiler.ir.scalar import Scalar, apply, checked, select
 
 NEGATIVE_POWER = "Integers to negative integer powers are not allowed."
 
@@ -94,7 +94,7 @@ def power(base: Scalar, exponent: Scalar) -> Scalar:
         base = base * base
     if not dtype.is_signed:
         return total
-    return total.builder.emit("check", dtype, exponent >= 0, total, attribute=NEGATIVE_POWER)
+    return checked(exponent >= 0, total, NEGATIVE_POWER)
 
 
 def _magnitude(x: Scalar) -> Scalar:

@@ -5,14 +5,14 @@ from dataclasses import replace
 from fusetune.compiler.frontends.mlir.errors import RefusalError
 from fusetune.compiler.frontends.mlir.function import Item, Reader, Rule
 from fusetune.compiler.frontends.mlir.syntax import Op
-from fusetune.compiler.frontends.mlir.values import Assertion, arguments_of
+from fusetune.compiler.frontends.mlir.values import Assertion
 from fusetune.compiler.ir.scalar import Scalar, select
 
 
 def _assert(reader: Reader, op: Op, condition: Scalar) -> list[Item]:
     """One about sizes is checked before the call starts, and any other as it runs."""
     message, scope = op.attributes["msg"], reader.scope
-    name, parts = condition.instruction.op, arguments_of(condition)
+    name, parts = condition.instruction.op, condition.args
     if scope.guard:
         condition = ~scope.guard | condition
     truth = reader.index(condition)

@@ -15,8 +15,7 @@ from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.ranges import image
 from fusetune.compiler.ir.scalar import Scalar, apply
-from fusetune.compiler.ir.structured import Shape, Value, identity_map, loop
-from fusetune.compiler.ir.verifier import COMBINERS
+from fusetune.compiler.ir.structured import COMBINERS, Shape, Value, identity_map, loop
 
 
 def _generic(reader: Reader, op: Op, *operands: Any) -> list[Item]:

@@ -9,11 +9,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from fusetune.compiler.frontends.mlir.errors import RefusalError
-from fusetune.compiler.frontends.mlir.values import Scope, Values, Yield, arguments_of
+from fusetune.compiler.frontends.mlir.values import Scope, Values, Yield
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.scalar import Instruction, Scalar, apply, select
-from fusetune.compiler.ir.structured import IN_ORDER, Shape, Value, loop, neutral_element
-from fusetune.compiler.ir.verifier import COMBINERS
+from fusetune.compiler.ir.structured import COMBINERS, IN_ORDER, Shape, Value, loop, neutral_element
 
 
 class Destination(NamedTuple):
@@ -54,13 +53,15 @@ def build_results(
 
 
 def _carried(values: Values, scalars: Sequence[Scalar]) -> set[int]:
-    return {each.attribute for each in values.cone(scalars).instructions if each.op == "carried"}
+    return {
+        each.attribute for each in values.body.finish(scalars).instructions if each.op == "carried"
+    }
 
 
 def _term(values: Values, scope: Scope, number: int, scalar: Scalar) -> Scalar | None:
     """The x of `combiner(this result so far, x)`."""
     if scalar.instruction.op in COMBINERS:
-        left, right = arguments_of(scalar)
+        left, right = scalar.args
         own = Instruction("carried", scalar.dtype, (), number)
         for so_far, term in ((left, right), (right, left)):
             if so_far.instruction == own and not _carried(values, [term := scope.checked(term)]):
@@ -123,7 +124,7 @@ def _in_order(
             lambda at: select(ran, values.element(result, at), _start(values, init, at)),
         )
 
-    scalars = body.inline(values.cone([yields[number] for number in numbers]), started)
+    scalars = body.inline(body.finish([yields[number] for number in numbers]), started)
     combiner = IN_ORDER if reductions else None
     made = [Yield(s, outs[n].map, combiner) for n, s in zip(numbers, scalars, strict=True)]
     results = zip(wanted, values.generic(bounds, made, reductions), strict=False)

@@ -17,7 +17,14 @@ from fusetune.compiler.ir.builder import ProgramBuilder
 from fusetune.compiler.ir.dtypes import Array, DType
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.ranges import Span, is_nonnegative
-from fusetune.compiler.ir.scalar import READS_INPUT, Body, BodyBuilder, Instruction, Scalar, select
+from fusetune.compiler.ir.scalar import (
+    READS_INPUT,
+    BodyBuilder,
+    Instruction,
+    Scalar,
+    checked,
+    select,
+)
 from fusetune.compiler.ir.structured import Operand, Shape, Value, identity_map, loop_name
 
 _LONGEST_SHAPE = 32
@@ -48,9 +55,7 @@ class Scope:
 
     def checked(self, scalar: Scalar) -> Scalar:
         for condition, message in self.assertions:
-            scalar = scalar.builder.emit(
-                "check", scalar.dtype, condition, scalar, attribute=message
-            )
+            scalar = checked(condition, scalar, message)
         return scalar
 
 
@@ -96,13 +101,13 @@ class Values:
 
     def index(self, scalar: Scalar) -> Index | None:
         """The scalar as an expression of the loops and sizes, if it is one."""
-        return as_index(self.cone([scalar]), self.builder.resolve, self.ranges)
+        return as_index(self.body.finish([scalar]), self.builder.resolve, self.ranges)
 
     def size(self, scalar: Scalar) -> Index:
         def assume(condition: Index) -> None:
             self.require(condition, "a size does not fit its type")
 
-        size = as_index(self.cone([scalar]), self.builder.resolve, self.ranges, assume)
+        size = as_index(self.body.finish([scalar]), self.builder.resolve, self.ranges, assume)
         if size is None:
             raise RefusalError("a size must follow from the arguments' shapes, not from their data")
         return size
@@ -143,7 +148,7 @@ class Values:
     def generic(
         self, bounds: Shape, yields: Sequence[Yield], reductions: Sequence[int] = ()
     ) -> tuple[Value, ...]:
-        cone = self.cone([each.scalar for each in yields])
+        cone = self.body.finish([each.scalar for each in yields])
         read = sorted({each.attribute for each in cone.instructions if each.op in READS_INPUT})
 
         def build(body: BodyBuilder, *_: Scalar) -> list[Scalar]:
@@ -193,26 +198,7 @@ class Values:
         empty = (-bound for bound in self.resolved(bounds) if not self.proves(bound - 1))
         return reduce(ix.maximum, dict.fromkeys(empty), condition)
 
-    def cone(self, scalars: Sequence[Scalar]) -> Body:
-        """The body that yields these scalars, in a time that follows its own length."""
-        instructions = self.body.instructions
-        live, pending = set[int](), [each.position for each in scalars]
-        while pending:
-            if (position := pending.pop()) not in live:
-                live.add(position)
-                pending += instructions[position].args
-        new = {old: number for number, old in enumerate(sorted(live))}
-        kept = (instructions[old] for old in new)
-        return Body(
-            tuple(each._replace(args=tuple(new[arg] for arg in each.args)) for each in kept),
-            tuple(new[each.position] for each in scalars),
-        )
-
     def _rearranged(self, source: Value, result: Value) -> Value:
         if source in self.splats:
             self.splats[result] = self.splats[source]
         return result
-
-
-def arguments_of(scalar: Scalar) -> list[Scalar]:
-    return [Scalar(scalar.builder, position) for position in scalar.instruction.args]

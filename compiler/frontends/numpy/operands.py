@@ -17,7 +17,7 @@ from fusetune.compiler.frontends.numpy.tracer import (
     is_known,
 )
 from fusetune.compiler.ir.index import Expr
-from fusetune.compiler.ir.scalar import BodyBuilder, Scalar
+from fusetune.compiler.ir.scalar import BodyBuilder, Scalar, checked
 from fusetune.compiler.ir.structured import Shape, Value
 
 Build: TypeAlias = Callable[..., Scalar]
@@ -103,10 +103,6 @@ def cast(item: Any, dtype: Any) -> Tracer:
     if not weak_type(item) and (item := array(item)).dtype == dtype:
         return array(item)
     return pointwise(lambda element: element, [item], [dtype])
-
-
-def checked(condition: Scalar, value: Scalar, message: str) -> Scalar:
-    return value.builder.emit("check", value.dtype, condition, value, attribute=message)
 
 
 def _narrowed(number: Scalar, dtype: np.dtype[Any]) -> Scalar:

@@ -10,7 +10,6 @@ from numpy.lib.array_utils import normalize_axis_index
 from fusetune.compiler.frontends.numpy.operands import (
     array,
     cast,
-    checked,
     dims,
     pointwise,
     weak_type,
@@ -41,7 +40,7 @@ from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.index import Expr, Index
 from fusetune.compiler.ir.ranges import simplify
-from fusetune.compiler.ir.scalar import BodyBuilder, Scalar, select
+from fusetune.compiler.ir.scalar import BodyBuilder, Scalar, checked, select
 from fusetune.compiler.ir.structured import Operand, Shape, identity_map, loop
 
 

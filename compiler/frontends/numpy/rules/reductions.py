@@ -23,19 +23,16 @@ from fusetune.compiler.frontends.numpy.tracer import Tracer, fresh
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.scalar import BodyBuilder, Scalar, apply, select
 from fusetune.compiler.ir.structured import (
+    COMBINERS,
     IN_ORDER,
     Operand,
     Shape,
     identity_map,
     loop,
     neutral_element,
+    reduced_map,
     row_major,
 )
-
-_COMBINERS = (
-    "add", "multiply", "maximum", "minimum", "fmax", "fmin",
-    "bitwise_and", "bitwise_or", "bitwise_xor",
-)  # fmt: skip
 
 
 def accumulator(dtype: Any) -> np.dtype[Any]:
@@ -56,8 +53,7 @@ def fold(
     read = Reader(operands, dtypes)
     loops = identity_map(len(shape))
     inputs = [Operand(fitted(fresh(value), shape).value, loops) for value in read.values]
-    kept = tuple(0 if a in axes else i for a, i in enumerate(loops) if keepdims or a not in axes)
-    output = kept, combiner if axes else None
+    output = reduced_map(len(shape), axes, keepdims), combiner if axes else None
     return fresh(builder().generic(shape, inputs, [output], lambda *e: term(*read(*e)), axes)[0])
 
 
@@ -83,7 +79,7 @@ def reduce(
     dtype = _reduction_type(ufunc, x, dtype)
     combiner = instruction(name, dtype_of(dtype))
     wide = dtype_of(accumulator(dtype) if combiner in ("add", "multiply") else dtype)
-    if combiner not in _COMBINERS:
+    if combiner not in COMBINERS:
         if initial is not None or where is not True:
             refuse(f"np.{name}.reduce with initial= or where=", "Apply them to the array first")
         return _reduce_in_order(ufunc, cast(x, dtype), axes, keepdims)
@@ -113,10 +109,14 @@ def _require_elements(x: Tracer, axes: Sequence[int], name: str) -> None:
         require(x.dims[axis] - 1, message)
 
 
+def _flat_position(x: Tracer, axes: Sequence[int]) -> ix.Index:
+    strides = row_major(tuple(x.dims[axis] for axis in axes))
+    return ix.total(loop(axis) * stride for axis, stride in zip(axes, strides, strict=True))
+
+
 def _in_order(name: str, x: Tracer, axes: Sequence[int], kept: Shape) -> Tracer:
     """Start from the first element, and take in each of the others with this ufunc."""
-    strides = row_major(tuple(x.dims[axis] for axis in axes))
-    position = ix.total(loop(axis) * stride for axis, stride in zip(axes, strides, strict=True))
+    position = _flat_position(x, axes)
 
     def build(body: BodyBuilder, element: Scalar) -> Scalar:
         so_far = body.emit("carried", element.dtype, attribute=0)
@@ -129,8 +129,7 @@ def _in_order(name: str, x: Tracer, axes: Sequence[int], kept: Shape) -> Tracer:
 
 
 def _reduce_in_order(ufunc: np.ufunc, x: Tracer, axes: Sequence[int], keepdims: bool) -> Tracer:
-    loops = enumerate(identity_map(x.ndim))
-    kept = tuple(0 if a in axes else i for a, i in loops if keepdims or a not in axes)
+    kept = reduced_map(x.ndim, axes, keepdims)
     # A sample gives NumPy's errors, and the identity in this dtype.
     ufunc.reduce(np.ones((1,) * x.ndim, x.dtype), tuple(axes))
     if ufunc.identity is None:
@@ -156,7 +155,7 @@ def accumulate(ufunc: np.ufunc, a: Any, axis: int = 0, dtype: Any = None) -> Tra
     dtype = dtype_of(_reduction_type(ufunc, x, dtype))
     combiner, loops = instruction(name, dtype), identity_map(x.ndim)
     # A sum that starts from 0 would lose the sign of a leading -0.
-    if combiner not in _COMBINERS or (combiner == "add" and dtype.is_float):
+    if combiner not in COMBINERS or (combiner == "add" and dtype.is_float):
         return _in_order(name, cast(x, dtype.numpy), [axis], loops)
     inputs, outputs = [Operand(x.value, loops)], [(loops, combiner)]
     return fresh(builder().generic(x.dims, inputs, outputs, lambda _, e: e.cast(dtype), [axis])[0])
@@ -180,8 +179,7 @@ def _position(combiner: str, a: Any, axis: int | None = None, *, keepdims: bool 
     """The first position of the extreme value, or of a NaN."""
     x = array(a)
     axes = axes_of(None if axis is None or not x.ndim else operator.index(axis), x.ndim)
-    strides = row_major(tuple(x.dims[each] for each in axes))
-    position = ix.total(loop(each) * stride for each, stride in zip(axes, strides, strict=True))
+    position = _flat_position(x, axes)
 
     def term(element: Scalar, best: Scalar) -> Scalar:
         matches = element.equals(best)

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from fusetune.compiler.frontends.numpy.memory import dtype_of
-from fusetune.compiler.frontends.numpy.operands import array, cast, checked, pointwise
+from fusetune.compiler.frontends.numpy.operands import array, cast, pointwise
 from fusetune.compiler.frontends.numpy.recording import refuse
 from fusetune.compiler.frontends.numpy.rules.reductions import accumulator, fold, reduce
 from fusetune.compiler.frontends.numpy.rules.views import axes_of, fitted, moveaxis, size
 from fusetune.compiler.frontends.numpy.tables import arranges, computes
 from fusetune.compiler.frontends.numpy.tracer import Kind, Tracer, fresh
-from fusetune.compiler.ir.scalar import Scalar, apply, select
+from fusetune.compiler.ir.scalar import Scalar, apply, checked, select
 
 
 def _float_type(x: Tracer, dtype: Any = None) -> np.dtype[Any]:

@@ -12,7 +12,6 @@ from fusetune.compiler.frontends.numpy.memory import dtype_of
 from fusetune.compiler.frontends.numpy.operands import (
     Build,
     array,
-    checked,
     operand,
     pointwise,
     weak_type,
@@ -22,7 +21,7 @@ from fusetune.compiler.frontends.numpy.rules.views import fitted
 from fusetune.compiler.frontends.numpy.tables import RULES, arranges, computes
 from fusetune.compiler.frontends.numpy.tracer import Kind, Tracer, fresh, settled
 from fusetune.compiler.ir.dtypes import DType
-from fusetune.compiler.ir.scalar import Scalar, apply, select
+from fusetune.compiler.ir.scalar import Scalar, apply, checked, select
 
 SCIPY_UFUNCS = ("erf", "erfc", "expit")
 NUMPY_UFUNCS = tuple(sorted({
