@@ -73,7 +73,7 @@ class Survey:
         if loop.size:
             self.values[loop.size] = min(loop.step, extent)
             self.counts["uneven_tiles"] = 1
-        # A short last tile counts for its share, unless it is padded to a whole one.
+        # A short last tile counts for its share, unless it is the only one.
         share = extent / loop.step if count > 1 else count
         inner = self.block(
             loop.body,

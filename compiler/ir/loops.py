@@ -145,7 +145,7 @@ class When:
 
 
 class Let(NamedTuple):
-    """One instruction on scalars (one lane) or vectors. `backend/instructions.py` lists them."""
+    """One instruction on scalars (one lane) or vectors: see `backend/{emit,instructions}.py`."""
 
     name: str
     op: str
