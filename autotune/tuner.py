@@ -5,22 +5,23 @@ import statistics
 import time
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from fusetune.autotune.compiling import ModelChoice
 from fusetune.autotune.measuring.machines import THIS_MACHINE, Machines, open_machines
 from fusetune.autotune.measuring.worker import Measurer
-from fusetune.autotune.space import Space
+from fusetune.autotune.search.space import Space
 from fusetune.autotune.workload import Source, Workload
 from fusetune.compiler import pipeline
 from fusetune.compiler.backend.host import host_target
 from fusetune.compiler.errors import ArgumentError, FusetuneError
 from fusetune.compiler.kernel import Kernel
 from fusetune.compiler.measurement import Measurement, Role
-from fusetune.compiler.pipeline import CODEGEN_VERSION
 from fusetune.compiler.schedule import UNFUSED, Schedule
 from fusetune.compiler.target import Target
+from fusetune.compiler.version import CODEGEN_VERSION
 from fusetune.cost_models.choice import Estimator, choose_fusion, choose_knobs
 from fusetune.cost_models.plugins import load_cost_model
 from fusetune.cost_models.protocol import CostModel
@@ -106,7 +107,9 @@ def run_tuning(
             run.search(trials, seconds, on_trial)
             return run.conclude(interrupted=False)
         except KeyboardInterrupt:
-            return run.conclude(interrupted=True)
+            with suppress(BaseException):  # whatever else happens, the interrupt must not be lost
+                return run.conclude(interrupted=True)
+            raise
 
 
 class _Run:

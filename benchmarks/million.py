@@ -8,7 +8,6 @@ up, and their rows are copied until there are enough. It takes about 4 GB of scr
 
 import argparse
 import random
-import resource
 import sqlite3
 import statistics
 import subprocess
@@ -30,6 +29,10 @@ from fusetune.db.store import Store
 
 PROGRAMS, CANDIDATES, NIGHTS = 60, 40, 365
 TARGET, START = host_target(), datetime.now(UTC) - timedelta(NIGHTS)
+# A child's `ru_maxrss` would count what its parent held at the fork.
+REPORT = (
+    "from fusetune.cli.app import main; assert not main(); print(open('/proc/self/status').read())"
+)
 COPIES = """
 CREATE TEMP TABLE copies AS
   WITH RECURSIVE each(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM each WHERE n < {copies})
@@ -64,7 +67,7 @@ def fill(database, count):
             roles += [(schedules[-1], "winner")] * (number % 4 > 0)  # the others have only trials
             store.add(program, *(made_up(program, *each) for each in roles))
             rows += len(roles)
-            kernel = {"program": program.hash, "schedule": schedules[0]}
+            kernel = {"program": program.hash, "schedule": schedules[0].to_dict()}
             baseline = Baseline(
                 **kernel, codegen_version=CODEGEN_VERSION, inputs="", shares=[1] * 15
             )
@@ -106,9 +109,9 @@ def main():
         with Store.open(database) as store:
             print_lookups("Store.best", store.best, programs)
         start = time.perf_counter()
-        command = [sys.executable, "-m", "fusetune", "report", "--db", database, "--out", page]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+        command = [sys.executable, "-c", REPORT, "report", "--db", database, "--out", page]
+        said = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+        peak = int(said.partition("VmHWM:")[2].split()[0]) / 1024
         print(
             f"report: {time.perf_counter() - start:.1f} s and at most {peak:.0f} MiB, "
             f"for a page of {page.stat().st_size / 2**20:.1f} MiB"

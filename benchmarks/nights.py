@@ -73,7 +73,7 @@ def night(label, folder, budget):
 
 def make_baselines_faster(database):
     with Store.open(database) as store:
-        last = stored_nights(store)[0]
+        last = next(stored_nights(store))
         for each in last.workloads:
             each.baseline.shares = [share / 1.2 for share in each.baseline.shares]
         last.started += timedelta(seconds=1)

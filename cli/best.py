@@ -17,7 +17,7 @@ def best(
     from fusetune.autotune.describing import describe
     from fusetune.autotune.sources.selection import select_programs
     from fusetune.compiler.backend.host import host_target
-    from fusetune.compiler.pipeline import CODEGEN_VERSION
+    from fusetune.compiler.version import CODEGEN_VERSION
     from fusetune.db.store import Store
 
     target = host_target(threads)

@@ -1,5 +1,6 @@
 """`fusetune db merge`, `export` and `prune`."""
 
+import re
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -90,6 +91,8 @@ def prune(
 def _ago(age: str | None) -> datetime | None:
     if age is None:
         return None
+    if re.search(r"\d\s*m\b", age, re.IGNORECASE):
+        raise ArgumentError(f"{age!r} could mean minutes or months: write min, or count in days")
     return datetime.now(UTC) - timedelta(seconds=min(seconds_in(age), _LONGEST_AGE))
 
 

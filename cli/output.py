@@ -1,6 +1,7 @@
 """How the commands print."""
 
 import json
+import re
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -13,6 +14,8 @@ from fusetune.autotune.words import printable
 ERROR, BAD_CONFIGURATION, REGRESSION, FAILED_WORKLOAD = 1, 2, 3, 4
 INTERRUPTED, TERMINATED = 130, 143  # after Ctrl-C, and after SIGTERM
 
+_PASSWORD = re.compile(r"(:/+[^\s:/@]*:)\S*(?=@)|(\bpassword=)[^\s&]*")
+
 
 def console(stderr: bool = False) -> Console:
     """One that takes text as text."""
@@ -20,6 +23,7 @@ def console(stderr: bool = False) -> Console:
 
 
 def print_error(message: str) -> None:
+    message = _PASSWORD.sub(r"\1\2***", message)  # of a URL that stands where none is expected
     print("error:", *filter(None, map(str.strip, message.splitlines())), file=sys.stderr)
 
 

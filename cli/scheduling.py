@@ -7,9 +7,9 @@ from typing import Any
 from fusetune.autotune.compiling import resolve_schedule
 from fusetune.compiler.errors import ArgumentError, FormatError, ScheduleError
 from fusetune.compiler.ir.structured import Program
-from fusetune.compiler.pipeline import CODEGEN_VERSION
 from fusetune.compiler.schedule import Knobs, Schedule
 from fusetune.compiler.target import Target
+from fusetune.compiler.version import CODEGEN_VERSION
 from fusetune.cost_models.choice import Estimator
 from fusetune.cost_models.plugins import load_cost_model
 

@@ -40,7 +40,6 @@ from fusetune.compiler.transforms.reshape_folding import fold_reshapes
 from fusetune.compiler.transforms.tails import split_tile_loops
 from fusetune.compiler.transforms.tiling import tile_and_fuse
 from fusetune.compiler.transforms.vectorise import vectorise
-from fusetune.compiler.version import CODEGEN_VERSION as CODEGEN_VERSION
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import heapq
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Self
@@ -183,13 +183,19 @@ class Store:
         with self.database.writing() as connection:
             rows.put(connection, tables.nights, rows.digest(summary), lambda: columns)
 
-    def nights(self, suite: str | None = None, limit: int | None = None) -> list[str]:
-        """Their summaries, newest first."""
+    def nights(self, suite: str | None = None) -> Iterator[str]:
+        """Their summaries, newest first. Each is read as it is asked for, since they are large."""
         stored = tables.nights.c
-        query = select(stored.definition).order_by(stored.time.desc(), stored.id.desc())
+        query = select(stored.id).order_by(stored.time.desc(), stored.id.desc())
         query = query if suite is None else query.where(stored.suite == rows.storable(suite))
         with self.database.reading() as connection:
-            return list(connection.scalars(query.limit(limit)))
+            numbers = list(connection.scalars(query))
+        for number in numbers:
+            with self.database.reading() as connection:
+                found = list(
+                    connection.scalars(select(stored.definition).where(stored.id == number))
+                )
+            yield from found
 
     def _fetch(self, *queries: Select[Any]) -> list[Measurement]:
         with self.database.reading() as connection:

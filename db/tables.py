@@ -12,6 +12,7 @@ from sqlalchemy import (
     String,
     Table,
     Text,
+    text,
 )
 
 SCHEMA_VERSION = "2"
@@ -19,6 +20,8 @@ SCHEMA_VERSION = "2"
 VERSION_TABLE = "fusetune_version"
 
 _ID = BigInteger().with_variant(Integer, "sqlite")  # SQLite numbers only INTEGER keys by itself
+
+_FAILED = text("seconds IS NULL")
 
 metadata = MetaData(
     naming_convention={
@@ -79,6 +82,7 @@ measurements = Table(
     Index("ix_measurements_program", "program_id", "time"),
     Index("ix_measurements_time", "time"),
     Index("ix_measurements_schedule", "schedule_id"),
+    Index("ix_measurements_failed", "time", sqlite_where=_FAILED, postgresql_where=_FAILED),
 )
 
 nights = Table(

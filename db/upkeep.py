@@ -22,6 +22,7 @@ from sqlalchemy import (
 from fusetune.db import rows, tables
 from fusetune.db.store import Store
 
+NIGHTS_KEPT = 400  # of a suite
 _BATCH = 2000
 _measured, _timed = tables.measurements.c, tables.timed_kernels.c
 _PARENTS = {
@@ -50,7 +51,7 @@ def copy(
         conditions.append(_measured.program_id.in_(chosen))
 
     def copied(table: Table, *conditions: ColumnElement[bool]) -> int:
-        is_recent = table.c.time >= rows.in_utc(since) if since else true()
+        is_recent = table.c.time >= rows.in_utc(since) if since and "time" in table.c else true()
         query = select(table).where(is_recent, *conditions).order_by(table.c.id).limit(_BATCH)
         count = last = 0
         while True:
@@ -62,7 +63,10 @@ def copy(
                     count += _copy_batch(reader, writer, table, batch)
             last = batch[-1]["id"]
 
-    return copied(tables.measurements, *conditions), 0 if conditions else copied(tables.nights)
+    if conditions:
+        return copied(tables.measurements, *conditions), 0
+    copied(tables.programs)  # a night's baseline may name one that has no recent measurement
+    return copied(tables.measurements), copied(tables.nights)
 
 
 def _copy_batch(reader: Connection, writer: Connection, table: Table, batch: list[Fields]) -> int:
@@ -105,11 +109,12 @@ def prune(
 ) -> tuple[int, int]:
     """Deletes all but the newest `keep` of each program on each target, and all from `before`.
 
-    The best schedules stay, under every version. Counts the measurements and nights that go.
+    The best schedules stay, under every version, and so does each suite's last night, which holds
+    its baselines. Counts the measurements and nights that go.
     """
     doomed = {
         tables.measurements: _surplus(keep, before),
-        tables.nights: _older(tables.nights, before),
+        tables.nights: _old_nights(before),
     }
     with store.database.reading() as connection:
         ids = {t: list(connection.scalars(select(t.c.id).where(c))) for t, c in doomed.items()}
@@ -143,6 +148,16 @@ def _surplus(keep: int | None, before: datetime | None) -> ColumnElement[bool]:
     ).subquery()
     is_surplus = or_(ranked.c.is_old, false() if keep is None else ranked.c.age > keep)
     return _measured.id.in_(select(ranked.c.id).where(and_(is_surplus, ranked.c.place > 1)))
+
+
+def _old_nights(before: datetime | None) -> ColumnElement[bool]:
+    stored = tables.nights.c
+    age = func.row_number().over(partition_by=stored.suite, order_by=stored.time.desc())
+    ranked = select(
+        stored.id, _older(tables.nights, before).label("is_old"), age.label("age")
+    ).subquery()
+    is_surplus = or_(ranked.c.age > NIGHTS_KEPT, and_(ranked.c.is_old, ranked.c.age > 1))
+    return stored.id.in_(select(ranked.c.id).where(is_surplus))
 
 
 def _older(table: Table, before: datetime | None) -> ColumnElement[bool]:

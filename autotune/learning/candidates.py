@@ -5,7 +5,7 @@ import random
 from collections.abc import Iterator
 from dataclasses import replace
 
-from fusetune.autotune.kernel_space import option_weights
+from fusetune.autotune.search.kernel_space import option_weights
 from fusetune.compiler.ir.structured import Program
 from fusetune.compiler.pipeline import Partition
 from fusetune.compiler.planning.options import (

@@ -10,9 +10,9 @@ import pandas as pd
 from fusetune.compiler.backend.host import host_target
 from fusetune.compiler.errors import FusetuneError
 from fusetune.compiler.measurement import Measurement, Sizes, drift_factors
-from fusetune.compiler.pipeline import CODEGEN_VERSION
 from fusetune.compiler.schedule import Schedule
 from fusetune.compiler.target import Target
+from fusetune.compiler.version import CODEGEN_VERSION
 from fusetune.cost_models.features import FEATURES, program_features
 from fusetune.cost_models.protocol import Features
 from fusetune.db.store import Store

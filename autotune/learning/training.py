@@ -11,8 +11,8 @@ from fusetune.autotune.learning.dataset import Dataset, load_dataset
 from fusetune.autotune.learning.distilling import FRUGAL, distil
 from fusetune.autotune.learning.fitting import fit, to_forest
 from fusetune.autotune.learning.scoring import LEAST_TO_RANK, Rankings, rankable
-from fusetune.compiler.pipeline import CODEGEN_VERSION
 from fusetune.compiler.target import Target
+from fusetune.compiler.version import CODEGEN_VERSION
 from fusetune.cost_models.analytical import AnalyticalModel
 from fusetune.cost_models.evaluate import Evaluation, HeldOut
 from fusetune.cost_models.features import COUNTS, FEATURES

@@ -14,9 +14,9 @@ from fusetune.compiler.ir.sizes import bind_sizes
 from fusetune.compiler.ir.structured import Program
 from fusetune.compiler.kernel import Kernel
 from fusetune.compiler.measurement import Measurement, Status, Timing
-from fusetune.compiler.pipeline import CODEGEN_VERSION
 from fusetune.compiler.schedule import Schedule
 from fusetune.compiler.target import Target
+from fusetune.compiler.version import CODEGEN_VERSION
 
 _KEPT_KERNELS = 256
 

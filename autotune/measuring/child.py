@@ -23,7 +23,7 @@ _HEARTBEAT_SECONDS = 0.1
 
 
 class ChildError(FusetuneError):
-    """The subprocess has failed, and is gone."""
+    """The subprocess has failed."""
 
 
 class ChildTimeoutError(ChildError):
@@ -44,7 +44,7 @@ class Child:
                 start_new_session=True,  # Ctrl-C is for us to handle
             )
             # However we end, the pipe closes, and SIGIO ends the child even in an endless loop.
-            fcntl.fcntl(lifeline, fcntl.F_SETOWN, self.process.pid)
+            fcntl.fcntl(lifeline, fcntl.F_SETOWN, -self.process.pid)
             fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
         self.stop = weakref.finalize(self, _end, self.process, self._connection, our_end)
         self.send(serve)
@@ -65,13 +65,10 @@ class Child:
             raise ChildTimeoutError(f"no answer within {timeout:.3g} s")
         except (EOFError, OSError):
             self.stop()
-            code = self.process.returncode
+            code = self.process.wait()
             raise ChildError(
                 signal.strsignal(-code) or "" if code < 0 else f"exit status {code}"
             ) from None
-        except BaseException:
-            self.stop()  # or its answer would be taken for that of the next request
-            raise
 
 
 def taking_a_turn(connection: Connection, alone: bool = True) -> AbstractContextManager[None]:
@@ -88,7 +85,8 @@ def taking_a_turn(connection: Connection, alone: bool = True) -> AbstractContext
 
 
 def _end(process: subprocess.Popen[bytes], connection: Connection, lifeline: int) -> None:
-    process.kill()
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)  # with what the user's code may have started
     process.wait()
     connection.close()
     os.close(lifeline)

@@ -5,6 +5,7 @@ When we drop that data or go away, Dask frees it, and that ends its subprocess.
 
 import logging
 import random
+import threading
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -60,12 +61,19 @@ class Cluster(Machines):
     def addresses(self, target: Target | None = None) -> list[str]:
         """Of the living workers with this kind of CPU. If there are none, it waits for one."""
         deadline = time.monotonic() + _PATIENCE_SECONDS
-        while not (found := [a for a, own in self._living().items() if _suits(own, target)]):
+        while not (found := [a for a, own in self._living().items() if self._suits(own, target)]):
             if time.monotonic() > deadline:
                 wanted = f" for {target}" if target else ""
                 raise ClusterError(f"the scheduler at {self._address} has no worker{wanted}")
             time.sleep(_POLL_SECONDS)
         return found
+
+    def _suits(self, own: Target, wanted: Target | None) -> bool:
+        """One with too few cores serves only if no worker of its kind has had enough."""
+        if wanted is None:
+            return True
+        kind = [e for e in self._known.values() if replace(e, threads=wanted.threads) == wanted]
+        return own in kind and own.threads >= min(wanted.threads, max(e.threads for e in kind))
 
     def _living(self) -> dict[str, Target]:
         with self._reporting():
@@ -89,10 +97,6 @@ class Cluster(Machines):
             raise ClusterError(f"cannot use the scheduler at {self._address}: {cause}") from None
 
 
-def _suits(own: Target, wanted: Target | None) -> bool:
-    return wanted is None or replace(own, threads=wanted.threads) == wanted
-
-
 class _Workers(Measurer):
     def __init__(
         self, cluster: Cluster, workload: Workload, target: Target, yardstick: Yardstick | None
@@ -100,14 +104,16 @@ class _Workers(Measurer):
         super().__init__(workload, target, yardstick)
         self._cluster = cluster
         self._placed: dict[str, Any] = {}  # for each address, the future of its Worker
+        self._news = threading.Event()
 
     @property
     def width(self) -> int:
         return len(self._cluster.addresses(self.target))
 
     def stop(self) -> None:
-        while self._placed:
-            self._placed.popitem()[1].release()
+        placed, self._placed = self._placed, {}
+        for each in list(placed.values()):
+            each.release()
 
     def measure(
         self, schedules: Sequence[Schedule], seconds: float | None, timeout: float
@@ -127,7 +133,7 @@ class _Workers(Measurer):
         meanwhile: Meanwhile,
     ) -> Iterator[Measurement]:
         running: dict[str, tuple[tuple[Schedule, ...], Any]] = {}
-        losses = Counter[tuple[Schedule, ...]]()
+        losses, placed = Counter[tuple[Schedule, ...]](), self._placed
         try:
             while batches or running:
                 living = self._cluster.addresses(self.target)
@@ -138,9 +144,10 @@ class _Workers(Measurer):
                     request = methodcaller("measure", batch, seconds, timeout)
                     running[address] = batch, self._submit(address, request)
                 meanwhile()
-                with suppress(*_LOST):
-                    futures = [future for _, future in running.values() if future]
-                    distributed.wait(futures, _POLL_SECONDS, "FIRST_COMPLETED")
+                self._news.wait(_POLL_SECONDS)
+                self._news.clear()
+                if self._placed is not placed:  # another thread has stopped us
+                    return
                 for address, (batch, future) in list(running.items()):
                     if future and not future.done() and address in living:
                         continue
@@ -167,7 +174,9 @@ class _Workers(Measurer):
                 (self._placed[address],) = client.scatter(
                     [worker], workers=[address], hash=False, direct=False, timeout=_POLL_SECONDS
                 )
-            return client.submit(request, self._placed[address], workers=[address], pure=False)
+            future = client.submit(request, self._placed[address], workers=[address], pure=False)
+            future.add_done_callback(lambda _: self._news.set())
+            return future
         return None
 
 

@@ -15,7 +15,7 @@ def machine_lock(
     alone: bool = True, waiting: AbstractContextManager[object] | None = None
 ) -> Iterator[None]:
     """Timing needs the machine alone, while compiles may share it. It ends with the process."""
-    file = _open(os.environ.get("FUSETUNE_LOCK") or _USUAL_FILE)
+    file = _open()
     try:
         with waiting or nullcontext():
             fcntl.flock(file, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
@@ -24,7 +24,13 @@ def machine_lock(
         os.close(file)
 
 
-def _open(path: str) -> int:
+def check_lock() -> None:
+    """Raises if the lock could never be had."""
+    os.close(_open())
+
+
+def _open() -> int:
+    path = os.environ.get("FUSETUNE_LOCK") or _USUAL_FILE
     try:
         # In /tmp, Linux refuses O_CREAT for a file that another user made.
         with suppress(FileExistsError):

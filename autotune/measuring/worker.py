@@ -7,12 +7,13 @@ from typing import Self
 
 from fusetune.autotune.measuring.bench import Bench, Yardstick
 from fusetune.autotune.measuring.child import Child, ChildError, ChildTimeoutError, taking_a_turn
+from fusetune.autotune.measuring.lock import check_lock
 from fusetune.autotune.workload import Workload
 from fusetune.compiler.errors import FusetuneError
 from fusetune.compiler.measurement import Measurement, Status
-from fusetune.compiler.pipeline import CODEGEN_VERSION
 from fusetune.compiler.schedule import Schedule
 from fusetune.compiler.target import Target
+from fusetune.compiler.version import CODEGEN_VERSION
 
 _START_SECONDS = 120
 
@@ -69,9 +70,9 @@ class Worker(Measurer):
     _child: Child | None = None
 
     def stop(self) -> None:
-        if self._child:
-            self._child.stop()
-        self._child = None
+        child, self._child = self._child, None
+        if child:
+            child.stop()
 
     def measure(
         self,
@@ -81,20 +82,18 @@ class Worker(Measurer):
         meanwhile: Meanwhile = lambda: None,
     ) -> list[Measurement]:
         child = self._child or self._start()
-        self._child = None  # until it has answered, it is of no use to another request
         try:
             child.send(schedules)
             meanwhile()
             child.send(seconds)
-            measurements: list[Measurement] = child.receive(timeout)
+            return list(child.receive(timeout))
         except ChildError as error:
+            self.stop()
             is_late = isinstance(error, ChildTimeoutError)
             return self.failed(schedules, "timeout" if is_late else "crash", str(error))
         except BaseException:
-            child.stop()
+            self.stop()  # or its answer would be taken for that of the next request
             raise
-        self._child = child
-        return measurements
 
     def measure_apart(
         self, schedules: Sequence[Schedule], seconds: float, timeout: float, meanwhile: Meanwhile
@@ -103,21 +102,20 @@ class Worker(Measurer):
             yield from self.measure([schedule], seconds, timeout, meanwhile)
 
     def _start(self) -> Child:
-        child = Child(_serve, OPENBLAS_NUM_THREADS="1")
+        check_lock()
+        child = self._child = Child(_serve, OPENBLAS_NUM_THREADS="1")
         try:
             child.send((self.workload, self.target, self.yardstick))  # the oracle runs as it starts
             child.receive(_START_SECONDS)
-        except ChildError as error:
-            raise FusetuneError(f"the measuring process did not start: {error}") from None
-        except BaseException:
-            child.stop()
+        except BaseException as error:
+            self.stop()
+            if isinstance(error, ChildError):
+                raise FusetuneError(f"the measuring process did not start: {error}") from None
             raise
         return child
 
 
 def _serve(connection: Connection) -> None:
-    with taking_a_turn(connection, alone=False):  # a lock that cannot be had shows at the start
-        pass
     bench = Bench(*connection.recv())
     connection.send(True)
     while True:

@@ -1,7 +1,7 @@
 """One workload on one kind of CPU, through a night: timed again, tuned in slices, and judged."""
 
+import json
 import math
-import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from fusetune.autotune.measuring.machines import Machines
 from fusetune.autotune.nightly import regression
 from fusetune.autotune.nightly.loading import Shelf
 from fusetune.autotune.nightly.suite import Entry
-from fusetune.autotune.nightly.summary import Baseline, Result
+from fusetune.autotune.nightly.summary import Baseline, Result, Status
 from fusetune.autotune.tuner import run_tuning, stored_winner
 from fusetune.autotune.words import counted, duration
 from fusetune.compiler.errors import FusetuneError
@@ -22,7 +22,7 @@ from fusetune.compiler.version import CODEGEN_VERSION
 from fusetune.cost_models.protocol import CostModel
 from fusetune.db.store import Store
 
-_TIMING_SECONDS, _TIMEOUT = 0.3, 600
+_TIMING_SECONDS, _MARGIN = 0.3, 1.2
 _FIRST_SHARES, _MOST_SHARES = 3, 15  # that a baseline starts with, and keeps
 _FEWEST_TRIALS, _MOST_TRIALS = 32, 256  # in a slice
 # Gains fall off with the trials so far: the first 16 bring some 10%, and the next 48 as much again.
@@ -39,6 +39,7 @@ class Context:
     model: CostModel
     shelf: Shelf
     threshold: float
+    patience: float  # the seconds that loading a workload, or timing its winner, may take
     log: Callable[[str], None]
 
 
@@ -116,6 +117,8 @@ class Job:
         trials = min(max(self._trials, _FEWEST_TRIALS), _MOST_TRIALS)
 
         def count(trial: Measurement) -> None:
+            if not (result.trials or self._shares):  # a timing takes about as long as a first trial
+                self._timing_seconds = max(self._timing_seconds, time.monotonic() - start)
             result.trials, self._trials = result.trials + 1, self._trials + 1
             if trial.seconds is None:
                 self._log(f"a candidate failed ({trial.status}: {trial.message})")
@@ -146,43 +149,50 @@ class Job:
 
     def judge(self) -> None:
         """Holds the best schedule to the baseline, which moves on unless that finds a fault."""
-        result, old, threshold = self.result, self.result.baseline, self.context.threshold
+        result, old = self.result, self.result.baseline
         if self.schedule is None or result.program is None:
             return
-        if old and self.is_edited:
-            former = self.context.store.program(old.program), old.schedule
-            verdict = regression.judge([], [1], threshold, lambda: self._time_again(former))
-        elif old:
-            verdict = regression.judge(self._shares, old.shares, threshold, self._time_again)
-        result.message = ""
-        if old:
-            result.slowdown = verdict.slowdown
-            against = "before its source changed" if self.is_edited else "on earlier nights"
-            words = f"{verdict.slowdown - 1:.0%} slower than {against}"
-            if verdict.is_regression:
-                result.status, result.message = "regression", words
-                self._log(f"REGRESSION: {words}")
+        kernel = result.program, json.loads(self.schedule.to_json())
+        result.status, result.message = self._verdict(old) if old else ("ok", "")
+        if result.message:
+            self._log(f"{'REGRESSION: ' * (result.status == 'regression')}{result.message}")
+            return
+        shares = (
+            old.shares if old and (old.program, old.schedule) == kernel else []
+        ) + self._shares
+        while True:  # the baseline is whole at each step, as the time may run out
+            result.baseline = Baseline(
+                program=kernel[0],
+                schedule=kernel[1],
+                codegen_version=CODEGEN_VERSION,
+                inputs=self._inputs,
+                shares=shares[-_MOST_SHARES:] or [1 / (result.speedup or 1)],
+            )
+            if len(shares) >= _FIRST_SHARES:
                 return
-            # If the baseline followed these, a fault or a row of small edits would pass unseen.
-            if verdict.slowdown > 1 + threshold or (self.is_edited and verdict.is_suspect):
-                result.message = f"perhaps {words}"
-                return
-        is_same = old and (old.program, old.schedule) == (result.program, self.schedule)
-        shares = (old.shares if old and is_same else []) + self._shares
-        while len(shares) < _FIRST_SHARES:
             shares.append(self._time_again())
-        result.baseline = Baseline(
-            program=result.program,
-            schedule=self.schedule,
-            codegen_version=CODEGEN_VERSION,
-            inputs=self._inputs,
-            shares=shares[-_MOST_SHARES:],
-        )
 
     def fail(self, message: str) -> None:
         self.result.status, self.result.message = "failed", message
         self.schedule, self.can_tune = None, False
         self._log(f"FAILED: {message}")
+
+    def _verdict(self, baseline: Baseline) -> tuple[Status, str]:
+        threshold = self.context.threshold
+        if self.is_edited:
+            schedule = Schedule.from_json(json.dumps(baseline.schedule))
+            former = self.context.store.program(baseline.program), schedule
+            verdict = regression.judge([], [1], threshold, lambda: self._time_again(former))
+        else:
+            verdict = regression.judge(self._shares, baseline.shares, threshold, self._time_again)
+        self.result.slowdown = verdict.slowdown
+        against = "before its source changed" if self.is_edited else "on earlier nights"
+        words = f"{verdict.slowdown - 1:.0%} slower than {against}"
+        if verdict.is_regression:
+            return "regression", words
+        # If the baseline followed these, a fault or a row of small edits would pass unseen.
+        is_doubtful = verdict.slowdown > 1 + threshold or (self.is_edited and verdict.is_suspect)
+        return "ok", f"perhaps {words}" * is_doubtful
 
     def _time_again(self, yardstick: Yardstick | None = None) -> float:
         assert self.schedule
@@ -194,7 +204,7 @@ class Job:
     def _adopt(self, timing: Measurement) -> None:
         if timing.schedule != self.schedule:
             self.schedule, self._shares = timing.schedule, []
-        self.result.status, self.result.seconds = "ok", timing.seconds
+        self.result.seconds = timing.seconds
         self.result.speedup = timing.share and 1 / timing.share
         self.result.message = "the night ended before it was held to its baseline"
 
@@ -202,10 +212,10 @@ class Job:
         """In a fresh process, since where the arrays lie in memory changes times too."""
         workload, start = self.context.shelf[self.entry.name], time.monotonic()
         with self.context.machines.worker(workload, self.target, yardstick) as worker:
-            (timing,) = worker.measure([schedule], _TIMING_SECONDS, _TIMEOUT)
+            (timing,) = worker.measure([schedule], _TIMING_SECONDS, self.context.patience)
         stored = replace(timing, role="check", reference=None if yardstick else timing.reference)
         self.context.store.add(workload.program, stored)
-        self._timing_seconds = statistics.mean([self._timing_seconds, time.monotonic() - start])
+        self._timing_seconds = _MARGIN * (time.monotonic() - start)
         return timing
 
     def _log(self, text: str) -> None:

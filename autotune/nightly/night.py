@@ -14,22 +14,23 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from functools import partial
+from typing import Literal
 
 from fusetune.autotune.learning.collecting import collect, missing_programs
 from fusetune.autotune.learning.promotion import LEAST_PROGRAMS, TooLittleDataError, challenge
+from fusetune.autotune.measuring.lock import check_lock
 from fusetune.autotune.measuring.machines import THIS_MACHINE, ClusterError, open_machines
 from fusetune.autotune.nightly.clock import left_until, run_until
 from fusetune.autotune.nightly.job import Context, Job
 from fusetune.autotune.nightly.junit import junit
 from fusetune.autotune.nightly.loading import Shelf, load_entry
 from fusetune.autotune.nightly.models import Models
+from fusetune.autotune.nightly.report.page import render_report
 from fusetune.autotune.nightly.suite import ConfigurationError, Suite
-from fusetune.autotune.nightly.summary import ModelChange, Night, Result, stored_nights
-from fusetune.autotune.report.page import render_report
+from fusetune.autotune.nightly.summary import ModelChange, Night, last_results
 from fusetune.autotune.words import counted
 from fusetune.compiler.errors import FusetuneError
 from fusetune.compiler.files import write_text
-from fusetune.compiler.target import Target
 from fusetune.compiler.version import CODEGEN_VERSION
 from fusetune.db.store import Store, StoreError
 
@@ -38,21 +39,25 @@ _RANDOM_SEED = 1000  # of the programs; the built-in model knows those of seed 0
 _OUTPUTS, _COLLECTING, _TRAINING = (0.05, 30), (0.1, 1800), (0.15, 600)
 _LEAST_LEARNING_SECONDS = 12  # with less, collecting or training would not finish
 _TRAINED_PER_SECOND = 40  # measurements
-_LOADING, _LEAST_LOADING_SECONDS = (0.1, 600), 10  # of one workload
+_PATIENCE, _LEAST_PATIENCE = (0.1, 600), 10  # with one step of one workload
+_ALARMS: tuple[Literal["regression", "failed"], ...] = "regression", "failed"
 _SHORTEST_SLICE, _EXIT_SECONDS = 1.0, 1.0
 
 
 def run_night(suite: Suite, start: float, log: Callable[[str], None], accept: bool) -> Night:
     """`start` is on the monotonic clock. With `accept`, tonight's times become the baselines."""
+    settings = suite.settings
+    patience = max(_seconds(_PATIENCE, settings.budget), min(settings.budget / 2, _LEAST_PATIENCE))
     with ExitStack() as stack:
         try:
+            check_lock()
             store = stack.enter_context(Store.open(suite.db))
-            machines = stack.enter_context(open_machines(suite.settings.scheduler))
+            machines = stack.enter_context(open_machines(settings.scheduler))
             suite.out.mkdir(parents=True, exist_ok=True)
             (models := Models(suite.out)).publish()
             shelf = Shelf(stack.enter_context(tempfile.TemporaryFile(dir=suite.out)))
             context = Context(
-                store, machines, models.current(), shelf, suite.settings.threshold, log
+                store, machines, models.current(), shelf, settings.threshold, patience, log
             )
             shift = _Shift(suite, context, models, start, accept)
         except (FusetuneError, OSError) as error:
@@ -66,12 +71,10 @@ class _Shift:
     ) -> None:
         self.suite, self.context, self.models, self.start = suite, context, models, start
         self.store, self.log, self.budget = context.store, context.log, suite.settings.budget
-        earlier: dict[tuple[str, Target], Result] = {}
-        for night in reversed(stored_nights(self.store, suite.name)):
-            earlier |= {(each.name, each.target): each for each in night.workloads}
+        targets = {n: context.machines.targets(n) for n in {e.threads for e in suite.entries}}
+        earlier = last_results(self.store, suite.name, {t for own in targets.values() for t in own})
         for each in earlier.values() if accept else ():
             each.baseline = None
-        targets = {n: context.machines.targets(n) for n in {e.threads for e in suite.entries}}
         self.jobs = [
             Job(entry, target, earlier.get((entry.name, target)), context)
             for entry in suite.entries
@@ -89,7 +92,7 @@ class _Shift:
 
     def run(self) -> Night:
         night, end = self.night, self.start + self.budget - _EXIT_SECONDS
-        learning_end = end - self._seconds(_OUTPUTS)
+        learning_end = end - _seconds(_OUTPUTS, self.budget)
         collecting, training = self._learning_seconds()
         judging_end = learning_end - collecting - training
         self.log(f"{counted(len(self.jobs), 'workload')}, {self.budget:.0f} s, into {self.store}")
@@ -104,27 +107,20 @@ class _Shift:
             night.model = self._train(learning_end) if training else night.model
             self.log(f"model: {night.model.outcome}: {night.model.message}")
             statuses = {each.status for each in night.workloads}
-            night.status = (
-                "regression"
-                if "regression" in statuses
-                else "failed"
-                if "failed" in statuses
-                else "ok"
-            )
+            if statuses == {"skipped"}:
+                raise FusetuneError("the budget ended before any workload was done")
+            night.status = next((each for each in _ALARMS if each in statuses), "ok")
         except KeyboardInterrupt:
             night.status = "interrupted"
-        except (FusetuneError, OSError) as error:
-            night.status, night.message = "error", str(error)
+        except Exception as error:  # in the morning, there has to be a summary
+            night.status, night.message = "error", _cause(error)
         self._write(end)
         return night
-
-    def _seconds(self, share_and_most: tuple[float, float]) -> float:
-        return min(share_and_most[0] * self.budget, share_and_most[1])
 
     def _learning_seconds(self) -> tuple[float, float]:
         """What is set aside for random programs, and for training."""
         settings, change = self.suite.settings, self.night.model
-        collecting, training = self._seconds(_COLLECTING), self._seconds(_TRAINING)
+        collecting, training = (_seconds(each, self.budget) for each in (_COLLECTING, _TRAINING))
         missing = missing_programs(self.store, self.target, settings.random_programs, _RANDOM_SEED)
         collecting *= bool(missing) and collecting >= _LEAST_LEARNING_SECONDS
         if not settings.train:
@@ -143,10 +139,11 @@ class _Shift:
         by_entry: dict[str, list[Job]] = {}
         for job in sorted(self.jobs, key=lambda job: not job.was_skipped):
             by_entry.setdefault(job.entry.name, []).append(job)
-        patience = max(self._seconds(_LOADING), min(self.budget / 2, _LEAST_LOADING_SECONDS))
 
         def start(jobs: list[Job]) -> None:
-            workload, seconds = load_entry(jobs[0].entry, self.suite.path.parent, patience)
+            workload, seconds = load_entry(
+                jobs[0].entry, self.suite.path.parent, self.context.patience
+            )
             self.context.shelf[jobs[0].entry.name] = workload
             for job in jobs:
                 job.start(seconds if self.context.machines is THIS_MACHINE else None)
@@ -232,17 +229,24 @@ class _Shift:
         for step in steps:
             try:
                 step()
-            except FusetuneError as error:
-                night.status, night.message = "error", night.message or str(error)
+            except Exception as error:
+                night.status, night.message = "error", night.message or _cause(error)
+
+
+def _seconds(share_and_most: tuple[float, float], budget: float) -> float:
+    return min(share_and_most[0] * budget, share_and_most[1])
 
 
 def _attempt(step: Callable[[], None], jobs: list[Job], deadline: float) -> None:
-    """What goes wrong with one workload stops no other, unless it is the store or the cluster."""
+    """What goes wrong with one workload stops no other, unless the fault is shared."""
     try:
         run_until(deadline, step)
-    except (StoreError, ClusterError):
+    except (StoreError, ClusterError, OSError):
         raise
     except Exception as error:
-        is_plain = isinstance(error, FusetuneError)
         for job in jobs:
-            job.fail(str(error) if is_plain else f"{type(error).__name__}: {error}")
+            job.fail(_cause(error))
+
+
+def _cause(error: Exception) -> str:
+    return str(error) if isinstance(error, FusetuneError) else f"{type(error).__name__}: {error}"

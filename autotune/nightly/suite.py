@@ -4,6 +4,7 @@ import difflib
 import glob
 import os
 import tomllib
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -215,14 +216,15 @@ def _expanded(entries: list[Entry], folder: Path) -> Iterator[tuple[int, Entry]]
 
 
 def _named(file: Path, entries: list[tuple[int, Entry]]) -> tuple[Entry, ...]:
-    """Without a name, the function's or the file's; if that is taken, all that tells it apart."""
+    """Without a name, the function's or the file's; if others have that too, a longer one.
+
+    The order has no say, or a new workload could be held to another's baseline.
+    """
     if len(entries) > _MOST_WORKLOADS:
         raise _faults(file, [f"workload: there are {len(entries)}, more than {_MOST_WORKLOADS}"])
-    reserved, named, faults = {entry.name for _, entry in entries}, dict[str, Entry](), []
+    uses, named, faults = Counter(_short_name(each) for _, each in entries), dict[str, Entry](), []
     for number, entry in entries:
-        place, function = split_source(entry.source)
-        name = entry.name or function or Path(place).stem
-        if not entry.name and (name in named or name in reserved):
+        if uses[name := _short_name(entry)] > 1 and not entry.name:
             threads = f" on {entry.threads}" * bool(entry.threads)
             name = f"{entry.source}({', '.join(entry.args)}){threads}"
         if name in named:
@@ -231,3 +233,8 @@ def _named(file: Path, entries: list[tuple[int, Entry]]) -> tuple[Entry, ...]:
     if faults:
         raise _faults(file, faults)
     return tuple(named.values())
+
+
+def _short_name(entry: Entry) -> str:
+    place, function = split_source(entry.source)
+    return entry.name or function or Path(place).stem

@@ -1,32 +1,31 @@
 """What a night found. It is stored, read by later nights and the report, and is `summary.json`."""
 
+import itertools
 import json
+from collections.abc import Iterator
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, PlainSerializer, PlainValidator
+from pydantic import BaseModel
 
 from fusetune.compiler.errors import FormatError
-from fusetune.compiler.schedule import Schedule
 from fusetune.compiler.target import Target
 from fusetune.cost_models.evaluate import Scores
 from fusetune.db.store import Store
+from fusetune.db.upkeep import NIGHTS_KEPT
 
 FORMAT_VERSION = 1
-_MOST_RECALLED = 400
+_MOST_RESULTS = 25_000  # that are read, of all nights together
 
-_Schedule = Annotated[
-    Schedule,
-    PlainValidator(lambda s: s if isinstance(s, Schedule) else Schedule.from_json(json.dumps(s))),
-    PlainSerializer(Schedule.to_dict),
-]
+
+Status = Literal["ok", "regression", "failed", "skipped"]
 
 
 class Baseline(BaseModel):
     """The kernel that a workload is held to."""
 
     program: str
-    schedule: _Schedule
+    schedule: dict[str, Any]
     codegen_version: int
     inputs: str  # their types and sizes
     shares: list[float]  # its latest times over the yardstick's
@@ -38,7 +37,7 @@ class Result(BaseModel):
     name: str
     source: str
     target: Target
-    status: Literal["ok", "regression", "failed", "skipped"] = "skipped"
+    status: Status = "skipped"
     message: str = ""
     program: str | None = None  # its hash
     seconds: float | None = None
@@ -76,14 +75,30 @@ class Night(BaseModel):
         return json.dumps(self.model_dump(), indent=indent, default=datetime.isoformat)
 
 
-def stored_nights(store: Store, suite: str | None = None) -> list[Night]:
+def stored_nights(store: Store, suite: str | None = None) -> Iterator[Night]:
     """The latest, newest first."""
-    nights = []
-    for text in store.nights(suite, _MOST_RECALLED):
+    results = 0
+    for text in itertools.islice(store.nights(suite), NIGHTS_KEPT):
         try:
             if (fields := json.loads(text))["version"] > FORMAT_VERSION:
                 raise FormatError(f"{store} holds a night of a newer fusetune: upgrade fusetune")
-            nights.append(Night.model_validate(fields))
+            night = Night.model_validate(fields)
         except (ValueError, LookupError, TypeError):
             raise FormatError(f"{store} holds a night that cannot be read") from None
-    return nights
+        yield night
+        if (results := results + len(night.workloads)) > _MOST_RESULTS:
+            return
+
+
+def last_results(
+    store: Store, suite: str, targets: set[Target]
+) -> dict[tuple[str, Target], Result]:
+    """From the last night on each target, which hands on the baseline of every workload."""
+    found: dict[tuple[str, Target], Result] = {}
+    for night in stored_nights(store, suite):
+        found |= {
+            (each.name, each.target): each for each in night.workloads if each.target in targets
+        }
+        if not (targets := targets - {each.target for each in night.workloads}):
+            break
+    return found

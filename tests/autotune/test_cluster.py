@@ -67,6 +67,8 @@ def test_a_candidate_goes_only_to_its_own_kind_of_cpu(machines, monkeypatch):
     machines._known[second] = other
     assert machines.targets(1) == [own, other]
     assert (machines.addresses(own), machines.addresses(other)) == ([first], [second])
+    machines._known[second] = large = replace(own, threads=200)
+    assert machines.addresses(large) == [second]
     monkeypatch.setattr(cluster, "_PATIENCE_SECONDS", 0)
     with pytest.raises(ClusterError, match="no worker for A third"):
         machines.addresses(replace(own, model="A third"))

@@ -11,13 +11,14 @@ import fusetune
 from fusetune.autotune import tuner
 from fusetune.autotune.measuring.bench import Bench
 from fusetune.autotune.measuring.worker import Worker
-from fusetune.autotune.search import Study
-from fusetune.autotune.space import Space
+from fusetune.autotune.search.space import Space
+from fusetune.autotune.search.study import Study
 from fusetune.autotune.workload import Workload
 from fusetune.compiler import pipeline
 from fusetune.compiler.backend.host import host_target
 from fusetune.compiler.measurement import Measurement, Timing, drift_factors
 from fusetune.compiler.oracle.reference import Reference
+from fusetune.compiler.version import CODEGEN_VERSION
 from fusetune.cost_models.analytical import AnalyticalModel
 from fusetune.cost_models.choice import Estimator, choose_schedule
 from fusetune.db.store import Store
@@ -63,7 +64,7 @@ def test_a_crash_is_recorded_and_a_second_run_goes_on_from_the_first(tmp_path, m
             ),
         )
         second = run(store, trials=3, seed=1)
-        best = store.best(first.workload.program.hash, TARGET, pipeline.CODEGEN_VERSION)
+        best = store.best(first.workload.program.hash, TARGET, CODEGEN_VERSION)
 
     assert stored_at_once == [1, 2, 3, 4, 5]
     assert [each.status for each in first.trials] == ["ok", "ok", "crash", "ok", "ok"]

@@ -14,7 +14,7 @@ LEFT_OUT = re.compile(r"^(program |kernel \w+$|.* = argument ).*\n|  # order .*"
 
 
 def test_the_page_shows_what_its_commands_print(cli, monkeypatch, request):
-    monkeypatch.setattr("fusetune.compiler.backend.host.host_target", lambda threads: AVX2)
+    monkeypatch.setattr("fusetune.compiler.backend.host._cpu", lambda: AVX2)
     monkeypatch.chdir(ROOT / "examples")
 
     def rerun(command):

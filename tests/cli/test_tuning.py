@@ -14,7 +14,7 @@ from fusetune.autotune.words import duration
 from fusetune.cli.progress import TrialProgress
 from fusetune.compiler.backend.host import host_target
 from fusetune.compiler.measurement import Measurement, Timing
-from fusetune.compiler.pipeline import CODEGEN_VERSION
+from fusetune.compiler.version import CODEGEN_VERSION
 from fusetune.db.store import Store
 
 SOFTMAX = "k.py:softmax --arg f32[20,70]"
@@ -138,6 +138,12 @@ def test_a_wrong_database(cli, command):
     assert "is a folder" in cli.error(f"{command} --db .")
     assert "none" in cli.error(f"{command} --db none/t.db")
     assert "secret" not in cli.error(f"{command} --db nonsense://me:secret@localhost/x")
+
+
+@pytest.mark.parametrize("command", ["history", "report", "nightly", "db prune", "db export"])
+def test_a_url_in_the_wrong_place_keeps_its_password(cli, stored, command):
+    for url in ("postgresql://me:secret@localhost/x", "postgresql://localhost/x?password=secret"):
+        assert "secret" not in cli.error(command, url)
 
 
 def test_reading_makes_no_database(cli):

@@ -4,7 +4,7 @@ from support.stages import AVX2, traced
 
 import fusetune
 from fusetune.autotune.learning.distilling import distil
-from fusetune.cost_models.correction import Correction
+from fusetune.autotune.search.correction import Correction
 from fusetune.cost_models.features import FEATURES
 
 

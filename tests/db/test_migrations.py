@@ -37,7 +37,7 @@ def test_a_database_of_each_version_still_serves(tmp_path, version):
         assert (winner.seconds, winner.schedule.tile_sizes) == (0.5, (2, 8))
         assert store.best(winner.program, winner.target, 1) == winner
         assert store.measurements_of_kernels(["k"], winner.target, 1) == [winner]
-        assert store.nights("suite") == ["{}"] * (version > 1)
+        assert list(store.nights("suite")) == ["{}"] * (version > 1)
         program = store.program(winner.program)
         assert (program.name, program.hash) == ("double", winner.program)
         store.add(program, winner)

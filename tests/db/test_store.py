@@ -98,7 +98,7 @@ def test_what_a_report_reads(store, program, target, measured):
     assert store.measurement(measurement_key(made[1])[:8]) == made[1]
     for suite, each in zip("aba", made, strict=False):
         store.add_night(suite, each.time, str(each.seconds))
-    assert (store.nights("a"), store.nights(limit=2)) == (["1.0", "2.0"], ["1.0", "None"])
+    assert ([*store.nights("a")], [*store.nights()]) == (["1.0", "2.0"], ["1.0", "None", "2.0"])
 
 
 def test_kernels_are_found_across_programs(store, program, target, measured, monkeypatch):

@@ -29,7 +29,7 @@ def test_merging_twice_or_back_changes_nothing(store, file, program, target, mea
     for each in (store, file):
         assert each.measurements() == [shared, ours, *theirs]
         assert each.measurements_of_kernels("b", there, 1) == theirs[:1]
-        assert (each.program(OTHER.hash), each.nights()) == (OTHER, ["{}"])
+        assert (each.program(OTHER.hash), list(each.nights())) == (OTHER, ["{}"])
 
 
 def test_a_part_is_copied(store, file, program, measured):
@@ -39,6 +39,13 @@ def test_a_part_is_copied(store, file, program, measured):
     upkeep.copy(store, file, [program.hash], made[1].time, only_winners=True)
     assert file.measurements() == made[2:]
     assert [each.hash for each in file.programs()] == [program.hash]
+
+
+def test_recent_nights_come_with_the_programs_that_they_may_name(store, file, program, measured):
+    store.add(program, old := measured())
+    store.add_night("suite", (since := measured().time), "{}")
+    assert upkeep.copy(store, file, since=since) == (0, 1)
+    assert file.program(old.program) == program
 
 
 def test_pruning_keeps_the_newest_and_every_best(store, program, target, measured, monkeypatch):
@@ -52,7 +59,8 @@ def test_pruning_keeps_the_newest_and_every_best(store, program, target, measure
         measured(None),
     ]
     store.add(program, *made)
-    store.add_night("suite", winner.time, "{}")
+    for each in (winner, fastest):
+        store.add_night("suite", each.time, str(each.time))
     assert upkeep.prune(store, 2, None, dry_run=True) == (4, 0)
     assert store.measurements() == made
     assert upkeep.prune(store, 2, None) == (4, 0)
@@ -69,6 +77,7 @@ def test_the_commands_and_that_the_file_shrinks(cli, tmp_path, program, measured
     assert cli.json("db export all.db")["measurements"] == 300
     assert "all.db exists" in cli.error("db export all.db")
     assert "say what to delete" in cli.error("db prune")
+    assert "minutes or months" in cli.error("db prune --older-than 6M")
     assert "not a length of time" in cli.error("db prune --older-than 3")
     assert "Deleted 289 measurements" in cli.out("db prune --keep 10")
     assert (tmp_path / "default.db").stat().st_size < (tmp_path / "all.db").stat().st_size / 4

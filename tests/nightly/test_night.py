@@ -11,8 +11,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from fusetune.autotune.nightly import job, regression
-from fusetune.autotune.nightly.clock import run_until
+from fusetune.autotune.nightly import clock, job, regression
 from fusetune.autotune.nightly.summary import stored_nights
 from fusetune.compiler.errors import FormatError
 from fusetune.db.store import Store
@@ -165,13 +164,28 @@ def test_the_budget_ends_a_measurement_that_hangs(cli, suite, machines):
     machines.slowdown = lambda *_: time.sleep(3600)
     suite("softmax", "bump", budget="5s")
     status, results = run(cli)
-    assert (status, results["softmax"]["status"]) == (0, "skipped")
-    assert junit_cases() == {"softmax": ["skipped"], "bump": ["skipped"]}
+    assert (status, results["softmax"]["status"]) == (1, "skipped")
+    assert junit_cases() == {"softmax": ["skipped"], "bump": ["skipped"], "the night": ["error"]}
+
+
+def test_a_verdict_that_is_cut_off_does_not_pass_for_fine(
+    cli, suite, machines, trials, monkeypatch
+):
+    def cut_off(*_):
+        raise clock._OutOfTime
+
+    suite("softmax", "bump")
+    monkeypatch.setattr(job.Job, "_time_again", cut_off)
+    assert run(cli)[1]["softmax"]["baseline"]["shares"] == [pytest.approx(1, 0.02)]
+    machines.slowdown = lambda program, _: 2 if program.name == "softmax" else 1
+    results = run(cli)[1]
+    assert (results["softmax"]["status"], results["bump"]["status"]) == ("skipped", "ok")
+    assert "before it was held to its baseline" in results["softmax"]["message"]
 
 
 def test_a_step_after_the_deadline_is_not_begun():
-    assert run_until(time.monotonic(), pytest.fail) is None
-    assert run_until(time.monotonic() + 60, lambda: 7) == 7
+    assert clock.run_until(time.monotonic(), pytest.fail) is None
+    assert clock.run_until(time.monotonic() + 60, lambda: 7) == 7
 
 
 def test_a_workload_with_no_working_schedule_fails_and_its_candidates_replay(
@@ -199,4 +213,4 @@ def test_a_stored_night_of_each_format_opens(tmp_path):
         assert json.loads(night.to_json()) == json.loads(text)
         store.add_night("suite", datetime.now(), '{"version": 99}')
         with pytest.raises(FormatError, match="newer fusetune"):
-            stored_nights(store)
+            next(stored_nights(store))

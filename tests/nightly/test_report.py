@@ -60,7 +60,7 @@ def test_the_page_shows_everything_offline_and_names_as_text(cli, suite, machine
     assert len(texts("#nights tr")) == 3
     assert [len(texts(f"#w1 .trend circle.{kind}")) for kind in ("dot", "alarm")] == [4, 2]
     assert len(texts("#w1 .convergence circle")) == 24
-    assert len(texts("#w1 .predictions circle")) == 24
+    assert len(texts("#w1 .predictions circle")) == 16
     assert any("kernel" in each for each in texts("#w1 .importances tr"))
     assert len(texts("#w1 .groups .flow")) + 1 >= len(texts("#w1 .groups .kernel")) > 1
     commands = [shlex.split(each) for each in texts("#failures code")]

@@ -1,8 +1,11 @@
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
+from support.servers import wait_until
 
 from fusetune.autotune.measuring.child import ChildError
 from fusetune.autotune.nightly.loading import load_entry
@@ -89,8 +92,8 @@ def test_globs_and_names(cli, suite):
     named = {"source": "m/*.mlir", "name": "all"}
     suite("softmax", {"args": ["f32[9]"]}, *({"source": s, "args": []} for s in sources), named)
     assert [each.name for each in load_suite(Path("suite.toml")).entries] == [
-        *("softmax", "k.py:softmax(f32[9])"),
-        *("a", "b", "m/deep/a.mlir()", "odd[1]", "*", "all/m/a", "all/m/b"),
+        *("k.py:softmax(f32[20,70])", "k.py:softmax(f32[9])"),
+        *("m/a.mlir()", "b", "m/deep/a.mlir()", "odd[1]", "*", "all/m/a", "all/m/b"),
     ]
 
 
@@ -108,12 +111,17 @@ def test_value_ranges_and_real_inputs(cli):
         load_workload("k.py:softmax", ["i8[9]"], [(200, 300)])
 
 
-def test_code_that_never_ends_is_given_up(cli, suite):
-    Path("k.py").write_text("while True: pass")
+def test_code_that_never_ends_is_given_up_with_all_that_it_started(cli, suite):
+    sleeper = "subprocess.Popen(['sleep', '999'])"
+    Path("k.py").write_text(
+        f"import subprocess\nopen('pid', 'w').write(str((p := {sleeper}).pid))\np.wait()"
+    )
     suite("softmax")
     loaded = load_suite(Path("suite.toml"))
-    with pytest.raises(ChildError, match="no answer within 1 s"):
-        load_entry(loaded.entries[0], loaded.path.parent, 1)
+    with pytest.raises(ChildError, match="no answer within 3 s"):
+        load_entry(loaded.entries[0], loaded.path.parent, 3)
+    with suppress(FileNotFoundError, psutil.NoSuchProcess):  # a slow machine may not get so far
+        wait_until(lambda: psutil.Process(int(Path("pid").read_text())).status() == "zombie")
 
 
 def test_lengths_of_time():

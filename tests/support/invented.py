@@ -8,6 +8,7 @@ from fusetune.compiler import pipeline
 from fusetune.compiler.backend.host import host_target
 from fusetune.compiler.measurement import Measurement, Timing
 from fusetune.compiler.schedule import Schedule
+from fusetune.compiler.version import CODEGEN_VERSION
 
 
 class InventedMachines(Machines):
@@ -53,5 +54,5 @@ class _InventedWorker(Measurer):
             for sizes in self.workload.sizes
         )
         reference = len((self.yardstick or (program, Schedule()))[0].ops) * drift
-        where = program.hash, schedule, self.target, pipeline.CODEGEN_VERSION
+        where = program.hash, schedule, self.target, CODEGEN_VERSION
         return Measurement(*where, "ok", timings, reference)

@@ -29,7 +29,8 @@ def dask_client():
     address = os.environ.get("FUSETUNE_TEST_SCHEDULER")
     own = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "scheduler_port": 0}
     own |= {"dashboard_address": "127.0.0.1:0"}
-    with distributed.Client(address) if address else distributed.Client(**own) as client:
+    options = {"address": address} if address else own
+    with distributed.Client(set_as_default=False, **options) as client:
         client.wait_for_workers(2, timeout=60)
         yield client
 

@@ -1,4 +1,4 @@
-"""The summaries of nights, and an index that lets unused schedules be pruned."""
+"""The summaries of nights, and indexes that find unused schedules and failures."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -19,3 +19,11 @@ def upgrade() -> None:
         sa.UniqueConstraint("key", name="uq_nights_key"),
     )
     op.create_index("ix_measurements_schedule", "measurements", ["schedule_id"])
+    failed = sa.text("seconds IS NULL")
+    op.create_index(
+        "ix_measurements_failed",
+        "measurements",
+        ["time"],
+        sqlite_where=failed,
+        postgresql_where=failed,
+    )

@@ -81,5 +81,6 @@ CREATE INDEX ix_measurements_seconds ON measurements (program_id, target_id, cod
 CREATE INDEX ix_measurements_program ON measurements (program_id, time);
 CREATE INDEX ix_measurements_time ON measurements (time);
 CREATE INDEX ix_timed_kernels_newest ON timed_kernels (kernel, target_id, codegen_version, time, measurement_id);
+CREATE INDEX ix_measurements_failed ON measurements (time) WHERE seconds IS NULL;
 CREATE INDEX ix_measurements_schedule ON measurements (schedule_id);
 COMMIT;

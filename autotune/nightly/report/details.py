@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fusetune.autotune.describing import describe
-from fusetune.autotune.report.groups import Picture, draw_groups
-from fusetune.autotune.report.plots import Axis, Plot, Point, Series, plot
-from fusetune.autotune.report.subjects import Subject
-from fusetune.autotune.search import Study
+from fusetune.autotune.nightly.report.groups import Picture, draw_groups
+from fusetune.autotune.nightly.report.plots import Axis, Plot, Point, Series, plot
+from fusetune.autotune.nightly.report.subjects import Subject
+from fusetune.autotune.search.study import Study
 from fusetune.autotune.words import duration
 from fusetune.compiler import pipeline
 from fusetune.compiler.measurement import Measurement, drift_factors
@@ -25,7 +25,7 @@ from fusetune.cost_models.features import program_features
 from fusetune.cost_models.protocol import CostModel
 from fusetune.db.store import Store
 
-_MOST_READ, _MOST_DOTS, _PREDICTED_OPS = 300, 200, 600
+_MOST_READ, _MOST_DOTS, _PREDICTED_OPS = 128, 150, 400
 _FEWEST_TRIALS, _MOST_KNOBS, _MOST_KERNELS = 12, 8, 3
 _KNOBS = {
     "tile": "tile size of loop",
@@ -147,7 +147,7 @@ def _knob(option: str, kernel: int | None = None) -> str:
 
 
 def _predictions(estimator: Estimator, trials: Sequence[Measurement]) -> Plot | None:
-    count = min(max(_PREDICTED_OPS // max(len(estimator.program.ops), 1), 4), 32)
+    count = min(max(_PREDICTED_OPS // max(len(estimator.program.ops), 1), 4), 16)
     points = []
     for trial, drift in list(zip(trials, drift_factors(trials), strict=True))[:count]:
         timing = trial.timings[0]

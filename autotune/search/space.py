@@ -11,8 +11,8 @@ import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from fusetune.autotune.kernel_space import KernelSpace, pick
-from fusetune.autotune.search import Study
+from fusetune.autotune.search.kernel_space import KernelSpace, pick
+from fusetune.autotune.search.study import Study
 from fusetune.compiler.measurement import Measurement, drift_factors
 from fusetune.compiler.pipeline import Partition
 from fusetune.compiler.planning.options import (

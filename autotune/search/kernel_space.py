@@ -8,7 +8,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from fusetune.autotune.search import Study
+from fusetune.autotune.search.correction import Correction
+from fusetune.autotune.search.study import Study
 from fusetune.compiler.ir.structured import Program
 from fusetune.compiler.ir.work import body_work, points
 from fusetune.compiler.measurement import Measurement
@@ -23,7 +24,6 @@ from fusetune.compiler.planning.options import (
 from fusetune.compiler.schedule import FrozenMap, Knobs
 from fusetune.compiler.transforms.grouping import Group
 from fusetune.cost_models.choice import Estimate, Estimator
-from fusetune.cost_models.correction import Correction
 
 T = TypeVar("T")
 Entries = FrozenMap[Knobs]  # of `Schedule.kernels`, for one kernel

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import jinja2
 
+from fusetune.autotune.nightly.report import plots
+from fusetune.autotune.nightly.report.details import Details, details_of
+from fusetune.autotune.nightly.report.subjects import MOST_FAILURES, find_failures, find_subjects
 from fusetune.autotune.nightly.summary import stored_nights
-from fusetune.autotune.report import plots
-from fusetune.autotune.report.details import Details, details_of
-from fusetune.autotune.report.subjects import MOST_FAILURES, find_failures, find_subjects
 from fusetune.autotune.words import counted, duration
 from fusetune.cost_models.protocol import CostModel
 from fusetune.db.store import Store
@@ -24,7 +24,7 @@ def render_report(
     store: Store, model: CostModel, suite: str | None = None, deadline: float = math.inf
 ) -> str:
     """Workloads get charts until the `deadline`, which is on the monotonic clock, draws near."""
-    nights = stored_nights(store, suite)
+    nights = list(stored_nights(store, suite))
     subjects = find_subjects(store, nights, with_others=suite is None)
     failures = find_failures(store, subjects, with_others=suite is None)
     details: list[Details] = []
