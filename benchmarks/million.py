@@ -114,7 +114,8 @@ def main():
         peak = int(said.partition("VmHWM:")[2].split()[0]) / 1024
         print(
             f"report: {time.perf_counter() - start:.1f} s and at most {peak:.0f} MiB, "
-            f"for a page of {page.stat().st_size / 2**20:.1f} MiB"
+            f"for a page of {page.stat().st_size / 2**20:.1f} MiB "
+            f"with the charts of {page.read_text().count('<section')} workloads"
         )
 
 

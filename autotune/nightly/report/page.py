@@ -16,14 +16,15 @@ from fusetune.autotune.words import counted, duration
 from fusetune.cost_models.protocol import CostModel
 from fusetune.db.store import Store
 
-_MOST_DETAILED, _MOST_NIGHTS = 50, 14
-_MARGIN_SECONDS = 0.5
+_MOST_DETAILED, _MOST_NIGHTS = 100, 14
+_MOST_SECONDS, _MARGIN_SECONDS = 22, 0.5
 
 
 def render_report(
     store: Store, model: CostModel, suite: str | None = None, deadline: float = math.inf
 ) -> str:
     """Workloads get charts until the `deadline`, which is on the monotonic clock, draws near."""
+    deadline = min(deadline, time.monotonic() + _MOST_SECONDS)
     nights = list(stored_nights(store, suite))
     subjects = find_subjects(store, nights, with_others=suite is None)
     failures = find_failures(store, subjects, with_others=suite is None)
