@@ -31,7 +31,7 @@ _FINALISTS, _STARTING_WINNERS = 5, 3
 # A run goes on from the newest measurements alone, as Optuna slows down with each that it is told.
 _MOST_RECALLED, _MOST_WINNERS = 500, 50
 _TRIAL_SECONDS, _CONTEST_SECONDS = 0.05, 0.8
-_CLEAR_WIN = 0.98  # of the default's time, in most rounds
+_CLEAR_WIN = 0.98  # of the holder's time, in most rounds
 _FIRST_TIMEOUT, _LEAST_TIMEOUT, _PATIENCE = 600.0, 10.0, 10  # seconds; seconds; × the first trial
 
 
@@ -172,7 +172,7 @@ class _Run:
         rivals = dict.fromkeys([self.default, champion, *self.space.finalists(_FINALISTS)])
         sound = [each for each in rivals if each not in broken] or [self.default]
         contest = self.worker.measure(sound, _CONTEST_SECONDS, self.timeout * len(sound))
-        winner = winner_of(contest)
+        winner = winner_of(contest, champion)
 
         def role(each: Measurement) -> Role:
             is_default = each.schedule == self.default
@@ -214,19 +214,22 @@ def stored_winner(store: Store, workload: Workload, target: Target) -> Measureme
     return next(filter(workload.was_measured_in, winners), None)
 
 
-def winner_of(contest: list[Measurement]) -> Measurement | None:
-    """The fastest, but the default, which comes first, unless it is clearly beaten."""
-    default = contest[0]
+def winner_of(contest: list[Measurement], champion: Schedule | None = None) -> Measurement | None:
+    """The fastest, but the holder of the title unless that is clearly beaten.
 
-    def ratio(rival: Measurement) -> float:
-        pairs = zip(rival.timings, default.timings, strict=True)
-        rounds = ([a / b for a, b in zip(r.samples, d.samples, strict=False)] for r, d in pairs)
-        return statistics.geometric_mean(map(statistics.median, rounds))
-
+    The holder is the default, which comes first, or the `champion` if that is faster at all.
+    """
     working = [each for each in contest if each.status == "ok"]
-    if default.status == "ok":
-        limit = default.seconds or 0
-        working = [r for r in working if ratio(r) < _CLEAR_WIN and (r.seconds or 0) < limit] or [
-            default
-        ]
-    return min(working, key=lambda each: each.seconds or 0, default=None)
+    holders = [each for each in working if each is contest[0] or each.schedule == champion]
+
+    def fastest(measurements: list[Measurement]) -> Measurement | None:
+        return min(measurements, key=lambda each: each.seconds or 0, default=None)
+
+    def clearly_beats(rival: Measurement, holder: Measurement) -> bool:
+        pairs = zip(rival.timings, holder.timings, strict=True)
+        rounds = ([a / b for a, b in zip(r.samples, h.samples, strict=False)] for r, h in pairs)
+        return statistics.geometric_mean(map(statistics.median, rounds)) < _CLEAR_WIN
+
+    if holder := fastest(holders):
+        working = [holder, *(each for each in working if clearly_beats(each, holder))]
+    return fastest(working)

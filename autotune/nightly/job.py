@@ -58,7 +58,7 @@ class Job:
         )
         self.was_skipped = not earlier or earlier.status == "skipped"
         self.schedule: Schedule | None = None  # the best one
-        self.can_tune = False
+        self.can_tune = self._is_cleared = False
         self._shares: list[float] = []  # tonight's, of that schedule
         self._timing_seconds, self._trials, self._inputs = _USUAL_TIMING_SECONDS, 0, ""
 
@@ -80,10 +80,11 @@ class Job:
 
     @property
     def is_suspect(self) -> bool:
-        baseline, threshold = self.result.baseline, self.context.threshold
-        if baseline and self._shares and not self.is_edited:
-            return regression.verdict(self._shares, baseline.shares, threshold).is_suspect
-        return self.is_edited
+        """A stored winner that began the night well clears it, and so any that has beaten it.
+
+        A disturbance then has to last from the night's start to its end to raise a false alarm.
+        """
+        return self.result.baseline is not None and not self._is_cleared
 
     @property
     def is_edited(self) -> bool:
@@ -93,7 +94,8 @@ class Job:
 
     def start(self, numpy_seconds: float | None) -> None:
         """Times the stored winner again."""
-        workload, store = self.context.shelf[self.entry.name], self.context.store
+        context = self.context
+        workload, store = context.shelf[self.entry.name], context.store
         result, program = self.result, workload.program
         result.program, result.numpy_seconds = program.hash, numpy_seconds
         self._inputs = f"{program.signature} {workload.sizes}"
@@ -107,6 +109,9 @@ class Job:
         elif (timing := self._time(winner.schedule)).seconds and timing.share:
             self._adopt(timing)
             self._shares.append(timing.share)
+            if result.baseline and not self.is_edited:
+                first = regression.verdict(self._shares, result.baseline.shares, context.threshold)
+                result.slowdown, self._is_cleared = first.slowdown, not first.is_suspect
             self._log(f"the stored winner takes {duration(timing.seconds)}")
         else:
             self._log(f"the stored winner fails ({timing.status}: {timing.message})")
@@ -139,7 +144,8 @@ class Job:
         result.gain_per_trial = max(math.log(gain), 0) / max(done, _FEWEST_TRIALS)
         result.seconds_per_trial = spent / done if done else result.seconds_per_trial
         self.can_tune = done == trials or spent >= seconds  # or no schedule is left to try
-        self._adopt(outcome.winner)
+        if outcome.schedule != self.schedule:
+            self._adopt(outcome.winner)
         self._log(
             f"{counted(done, 'trial')}, {duration(outcome.tuned_seconds)}, "
             f"{gain:.2f}× as fast as before"
@@ -153,7 +159,9 @@ class Job:
         if self.schedule is None or result.program is None:
             return
         kernel = result.program, json.loads(self.schedule.to_json())
-        result.status, result.message = self._verdict(old) if old else ("ok", "")
+        result.status, result.message = (
+            self._verdict(old) if old and self.is_suspect else ("ok", "")
+        )
         if result.message:
             self._log(f"{'REGRESSION: ' * (result.status == 'regression')}{result.message}")
             return
@@ -199,14 +207,17 @@ class Job:
         timing = self._time(self.schedule, yardstick)
         if timing.share is None:
             raise FusetuneError(f"its best schedule fails ({timing.status}: {timing.message})")
+        if not yardstick:
+            self._note(timing)
         return timing.share
 
     def _adopt(self, timing: Measurement) -> None:
-        if timing.schedule != self.schedule:
-            self.schedule, self._shares = timing.schedule, []
-        self.result.seconds = timing.seconds
-        self.result.speedup = timing.share and 1 / timing.share
+        self.schedule, self._shares = timing.schedule, []
         self.result.message = "the night ended before it was held to its baseline"
+        self._note(timing)
+
+    def _note(self, timing: Measurement) -> None:
+        self.result.seconds, self.result.speedup = timing.seconds, timing.share and 1 / timing.share
 
     def _time(self, schedule: Schedule, yardstick: Yardstick | None = None) -> Measurement:
         """In a fresh process, since where the arrays lie in memory changes times too."""

@@ -127,8 +127,9 @@ class _Shift:
             change.message = "the suite has train = false"
         elif training < _LEAST_LEARNING_SECONDS:
             change.message = f"it takes a budget of {_LEAST_LEARNING_SECONDS / _TRAINING[0]:.0f} s"
-        elif not collecting and len(self.store.programs()) + len(self.jobs) < LEAST_PROGRAMS:
-            change.message = f"it takes {LEAST_PROGRAMS} programs"
+        elif max(len(self.store.programs()), len(self.jobs)) < LEAST_PROGRAMS:
+            change.message = f"it takes {LEAST_PROGRAMS} programs, which later nights may have"
+            return (collecting + training) * bool(missing), 0
         else:
             return collecting, training
         return 0, 0
@@ -153,7 +154,7 @@ class _Shift:
                 _attempt(partial(start, jobs), jobs, deadline)
 
     def _tune(self, judging_end: float) -> None:
-        judged = {job for job in self.jobs if job.is_suspect}
+        judged = {job for job in self.jobs if job.is_suspect and job.can_tune}
 
         def tuning_end(*more: Job) -> float:
             return judging_end - sum(job.judging_seconds for job in judged.union(more))

@@ -160,6 +160,15 @@ def test_the_default_stays_unless_clearly_beaten(rival, wins):
     assert tuner.winner_of(contest) is contest[wins]
 
 
+@pytest.mark.parametrize(
+    ("seconds", "winner"), [((1, 0.99, 0.985), 1), ((1, 1.01, 0.99), 0), ((1, 0.9, 0.85), 2)]
+)
+def test_a_stored_winner_stays_unless_beaten_by_the_default_or_clearly(seconds, winner):
+    program = fusetune.trace(softmax, X)
+    contest = [made_up(program, fusetune.Schedule(rows=n), s) for n, s in enumerate(seconds, 1)]
+    assert tuner.winner_of(contest, contest[1].schedule) is contest[winner]
+
+
 def test_the_option_that_decides_the_time_is_the_most_important():
     study = Study({"idle": (1, 2, 3), "unroll": (1, 2, 4, 8), "rare": (0, 1)}, seed=0)
     for number in range(48):

@@ -79,6 +79,15 @@ def test_a_slower_kernel_is_flagged_until_it_is_mended_or_accepted(cli, suite, m
     assert [run(cli, "--accept")[0], run(cli)[0]] == [0, 0]
 
 
+def test_a_disturbance_at_one_end_of_the_night_is_no_alarm(cli, suite, machines, trials):
+    suite("softmax")
+    run(cli)
+    for is_disturbed in (lambda timings: timings == 1, lambda timings: timings > 1):
+        machines.measured = []
+        machines.slowdown = lambda *_, now=is_disturbed: 1 + now(len(machines.measured))
+        assert run(cli)[0] == 0
+
+
 def test_an_edit_is_timed_against_the_old_kernel_and_small_ones_add_up(
     cli, suite, machines, trials
 ):
