@@ -1,6 +1,7 @@
 """Numbers and lists as people write them."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from fusetune.compiler.errors import ArgumentError
@@ -15,6 +16,7 @@ _UNITS = {
     }.items()
     for name in names.split()
 }
+_UNPRINTABLE = "Cc", "Cn", "Cs", "Zl", "Zp"
 _PART = re.compile(r"([0-9]{1,6}(?:\.[0-9]+)?)\s*([a-z]+)\s*")
 
 
@@ -43,4 +45,4 @@ def listed(words: Sequence[str], most: int = 12, last: str = "and") -> str:
 
 def printable(text: str) -> str:
     """One line, with escapes for what a terminal would obey or XML cannot hold."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in _UNPRINTABLE else c for c in text)

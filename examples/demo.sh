@@ -29,5 +29,6 @@ step export model.json --format python --out demo_model
 set -- kernels.py:layer_norm --arg 'f32[1000,768]' --arg 'f32[768]' --arg 'f32[768]'
 step show "$@" --cost-model ./demo_model --emit plan
 step run "$@" --cost-model ./demo_model --out result.npy
+step report --db tuning.db
 
-printf '\nThe database, the model and the plugin are in %s\n' "$scratch"
+printf '\nThe database, the model, the plugin and the report are in %s\n' "$scratch"

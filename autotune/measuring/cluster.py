@@ -38,7 +38,8 @@ def _identity() -> tuple[Target, int]:
 
 class Cluster(Machines):
     def __init__(self, address: str) -> None:
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)  # we say what went wrong
+        for name in ("distributed", "distributed.client"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)  # we say what went wrong
         self._address, self._known = address, dict[str, Target]()
         with self._reporting():
             self.client = distributed.Client(

@@ -103,7 +103,7 @@ class _Shift:
             for job in sorted(self.jobs, key=lambda job: not job.is_suspect):
                 _attempt(job.judge, [job], learning_end)
             if collecting:
-                self._collect(min(time.monotonic() + collecting, learning_end - training))
+                self._collect(learning_end - training)
             night.model = self._train(learning_end) if training else night.model
             self.log(f"model: {night.model.outcome}: {night.model.message}")
             statuses = {each.status for each in night.workloads}

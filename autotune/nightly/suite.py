@@ -23,7 +23,7 @@ from pydantic_core import ErrorDetails
 
 from fusetune.autotune.sources.arguments import file_in, number_or_spec
 from fusetune.autotune.sources.functions import MLIR_SUFFIXES, split_source
-from fusetune.autotune.words import counted, seconds_in
+from fusetune.autotune.words import counted, printable, seconds_in
 from fusetune.compiler.backend.host import MOST_THREADS
 from fusetune.compiler.errors import FusetuneError
 from fusetune.compiler.frontends.specs import ArraySpec
@@ -46,7 +46,7 @@ def budget_in(text: object) -> float:
 
 
 def _line(text: str) -> str:
-    if not text.strip() or not text.replace("\xa0", " ").isprintable():
+    if printable(text) != text:
         raise ValueError("must be one line of text")
     return text.strip()
 
@@ -105,8 +105,8 @@ class Entry(_Table):
         list[Annotated[str, BeforeValidator(_argument)]], BeforeValidator(_as_list)
     ] = []
     name: _Line = ""
-    weight: float = Field(1, gt=0)
-    threads: int | None = Field(None, ge=1, le=MOST_THREADS)
+    weight: float = Field(1, gt=0, strict=False)
+    threads: int | None = Field(None, ge=1, le=MOST_THREADS, strict=False)
     ranges: Annotated[
         list[Annotated[Any, BeforeValidator(_range)]], BeforeValidator(_as_ranges)
     ] = []
@@ -126,11 +126,11 @@ class Settings(_Table):
     budget: Annotated[float, BeforeValidator(budget_in)]
     db: Annotated[str, AfterValidator(_database)] | None = Field(None, repr=False)
     name: _Line = ""
-    out: _Line = "nightly"
+    out: _Line = Field("nightly", min_length=1)
     scheduler: _Line | None = None
-    threshold: float = Field(0.1, ge=0.02, le=10)
+    threshold: float = Field(0.1, ge=0.02, le=10, strict=False)
     train: bool = True
-    random_programs: int = Field(300, ge=0, le=10**5)
+    random_programs: int = Field(300, ge=0, le=10**5, strict=False)
     workload: list[Entry] = Field(min_length=1, max_length=_MOST_WORKLOADS)
 
 

@@ -23,7 +23,7 @@ def test_a_file_as_people_save_it(cli, encoding):
     Path("k.py").rename(folder / "noyaux réels.py")
     text = (
         '# réglages\ndb = "mes données.db"\nbudget = "1 H 30 min"\n\n[[workload]]\n'
-        'source = "noyaux réels.py:both"\nname = "Größe"\n'
+        'source = "noyaux réels.py:both"\nname = "Größe 👩‍🔬"\nweight = "2"\n'
         'args = ["F32[64, 64]", "float32[64,64]", 0.5]\n'
     )
     (folder / "a b.toml").write_text(text, encoding, newline="\r\n")
@@ -33,7 +33,10 @@ def test_a_file_as_people_save_it(cli, encoding):
     assert suite.out == folder.absolute() / "nightly"
     (entry,) = suite.entries
     workload, seconds = load_entry(entry, suite.path.parent, 60)
-    assert (entry.name, workload.program.signature) == ("Größe", "f32[64,64], f32[64,64], f64[]")
+    assert (entry.name, workload.program.signature) == (
+        "Größe 👩‍🔬",
+        "f32[64,64], f32[64,64], f64[]",
+    )
     assert seconds > 0
 
 
