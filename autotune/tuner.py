@@ -116,11 +116,8 @@ class _Run:
     def __init__(self, worker: Measurer, store: Store, model: CostModel, seed: int | None) -> None:
         self.worker, self.store, self.workload = worker, store, worker.workload
         self.program, self.target = program, target = worker.workload.program, worker.target
-        self.name, self.start, self.timeout = (
-            uuid.uuid4().hex[:12],
-            time.monotonic(),
-            _FIRST_TIMEOUT,
-        )
+        self.name, self.start = uuid.uuid4().hex[:12], time.monotonic()
+        self.timeout = _FIRST_TIMEOUT
         estimator = Estimator(program, target, model)
         self.default = choose_knobs(estimator, *choose_fusion(estimator))
         self.champion = stored_winner(store, self.workload, target)

@@ -16,38 +16,32 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Literal
 
-from fusetune.autotune.learning.collecting import collect, missing_programs
-from fusetune.autotune.learning.promotion import LEAST_PROGRAMS, TooLittleDataError, challenge
 from fusetune.autotune.measuring.lock import check_lock
 from fusetune.autotune.measuring.machines import THIS_MACHINE, ClusterError, open_machines
+from fusetune.autotune.nightly import budget
 from fusetune.autotune.nightly.clock import left_until, run_until
 from fusetune.autotune.nightly.job import Context, Job
 from fusetune.autotune.nightly.junit import junit
+from fusetune.autotune.nightly.lesson import Lesson
 from fusetune.autotune.nightly.loading import Shelf, load_entry
 from fusetune.autotune.nightly.models import Models
 from fusetune.autotune.nightly.report.page import render_report
 from fusetune.autotune.nightly.suite import ConfigurationError, Suite
-from fusetune.autotune.nightly.summary import ModelChange, Night, last_results
+from fusetune.autotune.nightly.summary import Night, last_results
 from fusetune.autotune.words import counted
 from fusetune.compiler.errors import FusetuneError
 from fusetune.compiler.files import write_text
 from fusetune.compiler.version import CODEGEN_VERSION
 from fusetune.db.store import Store, StoreError
 
-_RANDOM_SEED = 1000  # of the programs; the built-in model knows those of seed 0
-# Shares of the budget, and the most seconds.
-_OUTPUTS, _COLLECTING, _TRAINING = (0.05, 30), (0.1, 1800), (0.15, 600)
-_LEAST_LEARNING_SECONDS = 12  # with less, collecting or training would not finish
-_TRAINED_PER_SECOND = 40  # measurements
-_PATIENCE, _LEAST_PATIENCE = (0.1, 600), 10  # with one step of one workload
 _ALARMS: tuple[Literal["regression", "failed"], ...] = "regression", "failed"
-_SHORTEST_SLICE, _EXIT_SECONDS = 1.0, 1.0
+_SHORTEST_SLICE = 1.0  # seconds
 
 
 def run_night(suite: Suite, start: float, log: Callable[[str], None], accept: bool) -> Night:
     """`start` is on the monotonic clock. With `accept`, tonight's times become the baselines."""
     settings = suite.settings
-    patience = max(_seconds(_PATIENCE, settings.budget), min(settings.budget / 2, _LEAST_PATIENCE))
+    patience = budget.patience(settings.budget)
     with ExitStack() as stack:
         try:
             check_lock()
@@ -70,7 +64,7 @@ class _Shift:
         self, suite: Suite, context: Context, models: Models, start: float, accept: bool
     ) -> None:
         self.suite, self.context, self.models, self.start = suite, context, models, start
-        self.store, self.log, self.budget = context.store, context.log, suite.settings.budget
+        self.store, self.log = context.store, context.log
         targets = {n: context.machines.targets(n) for n in {e.threads for e in suite.entries}}
         earlier = last_results(self.store, suite.name, {t for own in targets.values() for t in own})
         for each in earlier.values() if accept else ():
@@ -80,31 +74,30 @@ class _Shift:
             for entry in suite.entries
             for target in targets[entry.threads]
         ]
-        self.target = Counter(job.target for job in self.jobs).most_common(1)[0][0]
+        ((commonest, _),) = Counter(job.target for job in self.jobs).most_common(1)
+        self.lesson = Lesson(suite, commonest, context, models)
         self.night = Night(
             suite=suite.name,
             file=str(suite.path),
             started=datetime.now(UTC),
-            budget=self.budget,
+            budget=suite.settings.budget,
             codegen_version=CODEGEN_VERSION,
             workloads=[job.result for job in self.jobs],
         )
 
     def run(self) -> Night:
-        night, end = self.night, self.start + self.budget - _EXIT_SECONDS
-        learning_end = end - _seconds(_OUTPUTS, self.budget)
-        collecting, training = self._learning_seconds()
-        judging_end = learning_end - collecting - training
-        self.log(f"{counted(len(self.jobs), 'workload')}, {self.budget:.0f} s, into {self.store}")
+        night, end = self.night, self.start + self.night.budget - budget.EXIT_SECONDS
+        learning_end = end - budget.OUTPUTS.of(night.budget)
+        judging_end = learning_end - self.lesson.seconds
+        self.log(f"{counted(len(self.jobs), 'workload')}, {night.budget:.0f} s, into {self.store}")
         try:
             self._load(judging_end)
             self._tune(judging_end)
             # A verdict matters more than a model, so it may take the model's time.
             for job in sorted(self.jobs, key=lambda job: not job.is_suspect):
                 _attempt(job.judge, [job], learning_end)
-            if collecting:
-                self._collect(learning_end - training)
-            night.model = self._train(learning_end) if training else night.model
+            programs = [each.program for each in night.workloads if each.program]
+            night.model = self.lesson.run(programs, learning_end)
             self.log(f"model: {night.model.outcome}: {night.model.message}")
             statuses = {each.status for each in night.workloads}
             if statuses == {"skipped"}:
@@ -116,23 +109,6 @@ class _Shift:
             night.status, night.message = "error", _cause(error)
         self._write(end)
         return night
-
-    def _learning_seconds(self) -> tuple[float, float]:
-        """What is set aside for random programs, and for training."""
-        settings, change = self.suite.settings, self.night.model
-        collecting, training = (_seconds(each, self.budget) for each in (_COLLECTING, _TRAINING))
-        missing = missing_programs(self.store, self.target, settings.random_programs, _RANDOM_SEED)
-        collecting *= bool(missing) and collecting >= _LEAST_LEARNING_SECONDS
-        if not settings.train:
-            change.message = "the suite has train = false"
-        elif training < _LEAST_LEARNING_SECONDS:
-            change.message = f"it takes a budget of {_LEAST_LEARNING_SECONDS / _TRAINING[0]:.0f} s"
-        elif max(len(self.store.programs()), len(self.jobs)) < LEAST_PROGRAMS:
-            change.message = f"it takes {LEAST_PROGRAMS} programs, which later nights may have"
-            return (collecting + training) * bool(missing), 0
-        else:
-            return collecting, training
-        return 0, 0
 
     def _load(self, deadline: float) -> None:
         """Those that the last night had no time for come first. Some time is left to tune."""
@@ -165,8 +141,10 @@ class _Shift:
         while new:
             fair, job = left_until(tuning_end(*new)) / len(new), new.pop()
             seconds = max(fair - job.closing_seconds, _SHORTEST_SLICE)
-            patience = time.monotonic() + 2 * (seconds + job.closing_seconds)
-            _attempt(partial(job.tune, seconds), [job], min(patience, tuning_end()))
+            deadline = time.monotonic() + 2 * (seconds + job.closing_seconds)
+            # What is set aside to judge a suspect is of no use until that has a schedule.
+            latest = judging_end if job.is_suspect else tuning_end()
+            _attempt(partial(job.tune, seconds), [job], min(deadline, latest))
             judged.add(job)
         while willing := [job for job in self.jobs if job.can_tune]:
             job = max(willing, key=lambda job: job.expected_gain)
@@ -175,43 +153,6 @@ class _Shift:
             if seconds >= _SHORTEST_SLICE:
                 _attempt(partial(job.tune, seconds), [job], tuning_end(job))
                 judged.add(job)
-
-    def _collect(self, deadline: float) -> None:
-        wanted, count = self.suite.settings.random_programs, 0
-        programs = collect(
-            self.store, self.target, wanted, seed=_RANDOM_SEED, machines=self.context.machines
-        )
-        while run_until(deadline, lambda: next(programs, None)):
-            count += 1
-        self.log(f"measured {counted(count, 'random program')} to learn from")
-
-    def _train(self, deadline: float) -> ModelChange:
-        own = [job.result.program for job in self.jobs if job.result.program]
-        most = int(min(left_until(deadline), _TRAINING[1]) * _TRAINED_PER_SECOND)
-        try:
-            found = run_until(
-                deadline,
-                partial(challenge, self.store, self.target, self.models.current(), own, most),
-            )
-        except TooLittleDataError as error:
-            return ModelChange(message=str(error))
-        if found is None:
-            return ModelChange(message="the budget ended first")
-        if found.is_no_worse:
-            self.models.promote(found.model)
-            self.models.publish()
-        return ModelChange(
-            outcome="promoted" if found.is_no_worse else "rejected",
-            message=(
-                f"on {len(found.held_out)} held-out programs, top-1 {found.new.top_1:.3f} against "
-                f"{found.current.top_1:.3f}, and Kendall τ {found.new.kendall_tau:.3f} against "
-                f"{found.current.kendall_tau:.3f}"
-                + f"; it is unsure of {found.unsure} of them"
-                * bool(found.unsure)
-            ),
-            held_out_programs=len(found.held_out),
-            scores={"current": found.current, "new": found.new},
-        )
 
     def _write(self, deadline: float) -> None:
         """Each output is tried, whatever becomes of the others."""
@@ -232,10 +173,6 @@ class _Shift:
                 step()
             except Exception as error:
                 night.status, night.message = "error", night.message or _cause(error)
-
-
-def _seconds(share_and_most: tuple[float, float], budget: float) -> float:
-    return min(share_and_most[0] * budget, share_and_most[1])
 
 
 def _attempt(step: Callable[[], None], jobs: list[Job], deadline: float) -> None:

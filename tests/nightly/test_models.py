@@ -7,7 +7,7 @@ from support.stages import AVX2
 from support.training_data import HOST, SCHEDULES, fill
 
 from fusetune.autotune.learning import fitting, promotion, training
-from fusetune.autotune.nightly import night
+from fusetune.autotune.nightly import lesson
 from fusetune.cost_models.evaluate import Scores
 from fusetune.cost_models.learned import DEFAULT_MODEL, LearnedModel
 from fusetune.db.store import Store
@@ -35,7 +35,7 @@ def test_a_model_is_promoted_only_if_no_worse_and_can_be_rolled_back(
             fill(store, size, SCHEDULES[::2], machines.kinds[0])
     found = []
     monkeypatch.setattr(
-        night, "challenge", lambda *a: found.append(promotion.challenge(*a)) or found[-1]
+        lesson, "challenge", lambda *a: found.append(promotion.challenge(*a)) or found[-1]
     )
     change = cli.json("nightly suite.toml")["model"]
     assert (change["outcome"], change["held_out_programs"]) == ("promoted", 3)
@@ -53,7 +53,7 @@ def test_a_model_is_promoted_only_if_no_worse_and_can_be_rolled_back(
     ]:
         assert in_use() == first
         invented = promotion.Challenge(other, ("a",), Scores(0.9, 1, 0.5), new, unsure)
-        monkeypatch.setattr(night, "challenge", lambda *_, invented=invented: invented)
+        monkeypatch.setattr(lesson, "challenge", lambda *_, invented=invented: invented)
         assert cli.json("nightly suite.toml")["model"]["outcome"] == outcome
     assert in_use()["programs"] == 99
 
@@ -76,7 +76,9 @@ def test_programs_that_the_current_model_knows_are_never_held_out(tmp_path):
 
 
 def test_a_night_measures_random_programs_to_learn_from(cli, suite, machines, trials, monkeypatch):
-    monkeypatch.setattr(night, "collect", lambda *a, c=night.collect, **k: c(*a, candidates=2, **k))
+    monkeypatch.setattr(
+        lesson, "collect", lambda *a, c=lesson.collect, **k: c(*a, candidates=2, **k)
+    )
     suite("softmax", budget="1h", random_programs=1)
     assert "measured 1 random program" in cli("nightly suite.toml").err
     assert "random program" not in cli("nightly suite.toml").err

@@ -101,6 +101,17 @@ def test_an_edit_is_timed_against_the_old_kernel_and_small_ones_add_up(
     assert found == list(zip([0, 0, 3, 0, 0, 3], ratios, strict=True))
 
 
+def test_an_edit_is_judged_even_if_that_leaves_no_time_to_tune(
+    cli, suite, machines, trials, monkeypatch
+):
+    suite("chain")
+    edit(10)
+    run(cli)
+    edit(20)
+    monkeypatch.setattr(job.Job, "judging_seconds", 1000)
+    assert run(cli)[0] == 3
+
+
 @pytest.mark.parametrize(
     ("timings", "usual", "used", "alarm"),
     [

@@ -9,7 +9,7 @@ from pathlib import Path
 import jinja2
 
 from fusetune.autotune.nightly.report import plots
-from fusetune.autotune.nightly.report.details import Details, details_of
+from fusetune.autotune.nightly.report.details import details_of
 from fusetune.autotune.nightly.report.subjects import MOST_FAILURES, find_failures, find_subjects
 from fusetune.autotune.nightly.summary import stored_nights
 from fusetune.autotune.words import counted, duration
@@ -17,7 +17,7 @@ from fusetune.cost_models.protocol import CostModel
 from fusetune.db.store import Store
 
 _MOST_DETAILED, _MOST_NIGHTS = 100, 14
-_MOST_SECONDS, _MARGIN_SECONDS = 22, 0.5
+_MOST_SECONDS, _MARGIN_SECONDS = 20, 0.5
 
 
 def render_report(
@@ -28,10 +28,25 @@ def render_report(
     nights = list(stored_nights(store, suite))
     subjects = find_subjects(store, nights, with_others=suite is None)
     failures = find_failures(store, subjects, with_others=suite is None)
-    details: list[Details] = []
-    for subject in subjects[:_MOST_DETAILED]:
+    templates, sections = _templates(), []
+    section = templates.get_template("workload.html.jinja")
+    for number, subject in enumerate(subjects[:_MOST_DETAILED], 1):
         if time.monotonic() < deadline - _MARGIN_SECONDS:
-            details.append(details_of(subject, store, model))
+            own = details_of(subject, store, model)
+            sections.append(section.render(number=number, subject=subject, own=own))
+    return templates.get_template("report.html.jinja").render(
+        store=str(store),
+        suite=suite,
+        now=datetime.now(UTC),
+        nights=nights[:_MOST_NIGHTS],
+        subjects=subjects,
+        sections=sections,
+        failures=failures,
+        most_failures=MOST_FAILURES,
+    )
+
+
+def _templates() -> jinja2.Environment:
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
@@ -47,13 +62,4 @@ def render_report(
         "mean": lambda ratios: statistics.geometric_mean(ratios) if ratios else None,
     }
     templates.globals["frame"] = plots
-    return templates.get_template("report.html.jinja").render(
-        store=str(store),
-        suite=suite,
-        now=datetime.now(UTC),
-        nights=nights[:_MOST_NIGHTS],
-        subjects=subjects,
-        details=details,
-        failures=failures,
-        most_failures=MOST_FAILURES,
-    )
+    return templates
