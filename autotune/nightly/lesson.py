@@ -16,6 +16,7 @@ from fusetune.compiler.target import Target
 _SEED = 1000  # of the random programs; the built-in model knows those of seed 0
 _LEAST_SECONDS = 12  # with less, collecting or training would not finish
 _TRAINED_PER_SECOND = 40  # measurements
+_SECONDS_PER_PROGRAM = 8  # to collect
 
 
 class Lesson:
@@ -24,18 +25,20 @@ class Lesson:
         self.target, self.context, self.models = target, context, models
         settings, store = suite.settings, context.store
         self._wanted, self._why_not = settings.random_programs, ""
-        is_short = bool(missing_programs(store, target, self._wanted, _SEED))
+        missing = len(missing_programs(store, target, self._wanted, _SEED))
         collecting, training = COLLECTING.of(settings.budget), TRAINING.of(settings.budget)
+        programs = max(len(store.programs()), len(suite.entries))
+        programs += min(missing, int(collecting / _SECONDS_PER_PROGRAM))
         self._collecting = self._training = 0.0
         if not settings.train:
             self._why_not = "the suite has train = false"
         elif training < _LEAST_SECONDS:
             self._why_not = f"it takes a budget of {_LEAST_SECONDS / TRAINING.share:.0f} s"
-        elif max(len(store.programs()), len(suite.entries)) < LEAST_PROGRAMS:
+        elif programs < LEAST_PROGRAMS:
             self._why_not = f"it takes {LEAST_PROGRAMS} programs, and the night began with fewer"
-            self._collecting = (collecting + training) * is_short
+            self._collecting = (collecting + training) * bool(missing)
         else:
-            self._collecting = collecting * (is_short and collecting >= _LEAST_SECONDS)
+            self._collecting = collecting * (missing > 0 and collecting >= _LEAST_SECONDS)
             self._training = training
 
     @property

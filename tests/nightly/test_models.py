@@ -75,6 +75,14 @@ def test_programs_that_the_current_model_knows_are_never_held_out(tmp_path):
             promotion.challenge(store, HOST, model, [], 1000)
 
 
+def test_a_first_night_trains_if_it_can_measure_enough_programs(
+    cli, suite, machines, trials, monkeypatch
+):
+    monkeypatch.setattr(lesson, "collect", lambda *_, **__: iter(()))
+    suite("softmax", budget="1h")
+    assert "well measured programs" in cli.json("nightly suite.toml")["model"]["message"]
+
+
 def test_a_night_measures_random_programs_to_learn_from(cli, suite, machines, trials, monkeypatch):
     monkeypatch.setattr(
         lesson, "collect", lambda *a, c=lesson.collect, **k: c(*a, candidates=2, **k)
