@@ -33,6 +33,10 @@ def duration(seconds: float) -> str:
     return f"{number:.{2 if number < 10 else 1 if number < 100 else 0}f} {unit}"
 
 
+def factor(ratio: float) -> str:
+    return f"{ratio:.2f}×"
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 

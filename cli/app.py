@@ -33,9 +33,11 @@ app = Typer(
     rich_markup_mode=None,  # rich's help cuts long flags short
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (tune, run, show, history, best, collect, train, evaluate, export, models):
-    app.command()(command)
-for command in (nightly, report, replay, rollback):
+for command in (
+    *(tune, run, show, history, best),
+    *(collect, train, evaluate, export, models),
+    *(nightly, report, replay, rollback),
+):
     app.command()(command)
 app.add_typer(db.app, name="db")
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
-from fusetune.autotune.words import duration, printable
+from fusetune.autotune.words import duration, factor, printable
 from fusetune.cli import output
 from fusetune.cli.options import Json, Out, Scheduler, SuiteFile
 
@@ -76,7 +76,7 @@ def _print_table(night: "Night") -> None:
             f"{each.target.cpu}×{each.target.threads}",
             each.status,
             duration(each.seconds) if each.seconds else "",
-            f"{each.speedup:.2f}×" if each.speedup else "",
+            factor(each.speedup) if each.speedup else "",
             str(each.trials),
             each.message,
         )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from rich.table import Column, Table
 from typer import Exit, Option
 
-from fusetune.autotune.words import counted, duration
+from fusetune.autotune.words import counted, duration, factor
 from fusetune.cli.options import Args, CostModelChoice, Db, Json, Scheduler, SourceName, Threads
 from fusetune.cli.output import INTERRUPTED, console, print_json
 
@@ -100,7 +100,7 @@ def _table(times: dict[str, float | None]) -> Table:
     table = Table("", Column("time", justify="right"), Column("speed-up", justify="right"))
     baseline = next(filter(None, times.values()))
     for name, seconds in times.items():
-        cells = (duration(seconds), f"{baseline / seconds:.2f}×") if seconds else ("none", "")
+        cells = (duration(seconds), factor(baseline / seconds)) if seconds else ("none", "")
         table.add_row(name, *cells, style="bold" if name == "tuned" else None)
     return table
 

@@ -27,3 +27,8 @@ class FormatError(FusetuneError):
 
 class InvalidProgramError(FusetuneError):
     """The verifier found a program that breaks the rules of the IR."""
+
+
+def cause_of(error: Exception) -> str:
+    """Our errors explain themselves. Any other needs its kind."""
+    return str(error) if isinstance(error, FusetuneError) else f"{type(error).__name__}: {error}"

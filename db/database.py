@@ -104,7 +104,9 @@ class Database:
             url, options = url.set(query={"connect_timeout": _CONNECT_SECONDS, **url.query}), {}
         try:
             # A server may have dropped a connection that lay idle through an hour of training.
-            engine = create_engine(url, connect_args=options, pool_pre_ping=not options)
+            engine = create_engine(
+                url, connect_args=options, pool_pre_ping=not self.location.is_sqlite
+            )
         except ImportError as error:
             raise StoreError(
                 f"{self.location} needs the package {error.name}: install fusetune with the extra "

@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any
 
 from sqlalchemy import Connection, Insert, Row, Table, select, update
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.dialects import sqlite
 
 from fusetune.compiler.ir.structured import Program
 from fusetune.compiler.measurement import Measurement, timings_from
@@ -19,13 +19,13 @@ from fusetune.db import tables
 
 
 def measurement_key(measurement: Measurement) -> str:
-    where = measurement.program, measurement.target.key, measurement.schedule.to_json()
-    return digest(json.dumps([*where, _columns_of(measurement)], default=str))
+    return _key(measurement, measurement.schedule.to_json(), _columns_of(measurement))
 
 
 def put_measurement(connection: Connection, program_id: int, measurement: Measurement) -> None:
     target, schedule = measurement.target, measurement.schedule.to_json()
     columns = _columns_of(measurement)
+    key = _key(measurement, schedule, columns)
     columns["seconds"] = measurement.seconds  # not in the key, as its last bit depends on libm
     columns["program_id"] = program_id
     columns["target_id"] = put(
@@ -37,7 +37,7 @@ def put_measurement(connection: Connection, program_id: int, measurement: Measur
     columns["schedule_id"] = put(
         connection, tables.schedules, digest(schedule), lambda: {"definition": schedule}
     )
-    number = put(connection, tables.measurements, measurement_key(measurement), lambda: columns)
+    number = put(connection, tables.measurements, key, lambda: columns)
     if kernels := {kernel for timing in measurement.timings for kernel, _ in timing.kernels}:
         repeated = {n: columns[n] for n in ("target_id", "codegen_version", "time")}
         rows = [{"measurement_id": number, "kernel": k, **repeated} for k in sorted(kernels)]
@@ -68,10 +68,11 @@ def put(
 
 def insert_new(connection: Connection, table: Table) -> Insert:
     """Skips the rows that are there, also those that another writer has only just added."""
-    is_sqlite = connection.dialect.name == "sqlite"
-    return (
-        sqlite.insert(table) if is_sqlite else postgresql.insert(table)
-    ).on_conflict_do_nothing()
+    if connection.dialect.name == "sqlite":
+        return sqlite.insert(table).on_conflict_do_nothing()
+    from sqlalchemy.dialects import postgresql  # slow to import, and most runs never need it
+
+    return postgresql.insert(table).on_conflict_do_nothing()
 
 
 def measurements_in(rows: Sequence[Row[Any]]) -> list[Measurement]:
@@ -105,6 +106,11 @@ def storable(text: str) -> str:
 
 def in_utc(time: datetime) -> datetime:
     return time.astimezone(UTC).replace(tzinfo=None)
+
+
+def _key(measurement: Measurement, schedule: str, columns: dict[str, Any]) -> str:
+    where = measurement.program, measurement.target.key, schedule
+    return digest(json.dumps([*where, columns], default=str))
 
 
 def _columns_of(measurement: Measurement) -> dict[str, Any]:

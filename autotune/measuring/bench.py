@@ -9,8 +9,6 @@ from functools import cached_property, lru_cache, partial
 from fusetune.autotune.measuring.timing import time_in_turn
 from fusetune.autotune.workload import Workload
 from fusetune.compiler.errors import CheckError, ScheduleError
-from fusetune.compiler.ir.dtypes import Array
-from fusetune.compiler.ir.sizes import bind_sizes
 from fusetune.compiler.ir.structured import Program
 from fusetune.compiler.kernel import Kernel
 from fusetune.compiler.measurement import Measurement, Status, Timing
@@ -48,7 +46,7 @@ class Bench:
             for kernel, samples in zip(kernels, found, strict=True):
                 share = statistics.median(map(operator.truediv, samples, yardstick))
                 self._best[number] = min(self._best[number], share)
-                timings[kernel].append(self._timing(kernel, arrays, samples))
+                timings[kernel].append(self._timing(kernel, number, samples))
                 references[kernel].append(statistics.median(samples) / share)
 
         def record(kernel: Kernel) -> Measurement:
@@ -81,15 +79,15 @@ class Bench:
     def _yardstick(self) -> Kernel:
         return Kernel(*self._yardstick_source, self.target)
 
-    def _timing(self, kernel: Kernel, arrays: list[Array], samples: list[float]) -> Timing:
+    def _timing(self, kernel: Kernel, example: int, samples: list[float]) -> Timing:
         """A few more runs with a clock between the kernels show how they share the time."""
-        shares = [1.0]
+        arrays, shares = self.workload.examples[example], [1.0]
         if len(kernel.keys) != 1:
             runs = [kernel.kernel_seconds(arrays) for _ in range(min(len(samples), 5))]
             shares = [statistics.median(times) + 1e-9 for times in zip(*runs, strict=True)]
         scale = statistics.median(samples) / (sum(shares) or 1)
         kernels = tuple((key, float(n * scale)) for key, n in zip(kernel.keys, shares, strict=True))
-        sizes = tuple(sorted(bind_sizes(self.program, arrays).items()))
+        sizes = tuple(sorted(self.workload.sizes[example].items()))
         return Timing(sizes, tuple(samples), kernels)
 
     def _record(

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from fusetune.autotune.measuring.lock import machine_lock
-from fusetune.compiler.errors import FusetuneError
+from fusetune.compiler.errors import FusetuneError, cause_of
 
 _HEARTBEAT_SECONDS = 0.1
 
@@ -57,7 +57,7 @@ class Child:
     def receive(self, timeout: float) -> Any:
         """The time that the child waits for its turn on the machine does not count."""
         try:
-            while self._connection.poll(max(timeout, 0)):
+            while self._connection.poll(timeout):
                 if isinstance(answer := self._connection.recv(), FusetuneError):
                     raise ChildError(str(answer))
                 if answer is not None:
@@ -104,12 +104,10 @@ def _main(connection: Connection) -> None:
         Path("/proc/self/oom_score_adj").write_text("1000")  # if memory runs out, we go first
     try:
         connection.recv()(connection)
-    except FusetuneError as error:
-        connection.send(FusetuneError(str(error)))
     except MemoryError:
         connection.send(FusetuneError("out of memory"))
     except Exception as error:
-        connection.send(FusetuneError(f"{type(error).__name__}: {error}"))
+        connection.send(FusetuneError(cause_of(error)))
 
 
 if __name__ == "__main__":

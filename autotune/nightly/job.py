@@ -13,13 +13,13 @@ from fusetune.autotune.nightly.loading import Shelf
 from fusetune.autotune.nightly.suite import Entry
 from fusetune.autotune.nightly.summary import Baseline, Result, Status
 from fusetune.autotune.tuner import run_tuning, stored_winner
-from fusetune.autotune.words import counted, duration
+from fusetune.autotune.words import counted, duration, factor
 from fusetune.compiler.errors import FusetuneError
 from fusetune.compiler.measurement import Measurement
 from fusetune.compiler.schedule import Schedule
 from fusetune.compiler.target import Target
 from fusetune.compiler.version import CODEGEN_VERSION
-from fusetune.cost_models.protocol import CostModel
+from fusetune.cost_models.learned import LearnedModel
 from fusetune.db.store import Store
 
 _TIMING_SECONDS, _MARGIN = 0.3, 1.2
@@ -36,7 +36,7 @@ class Context:
 
     store: Store
     machines: Machines
-    model: CostModel
+    model: LearnedModel
     shelf: Shelf
     threshold: float
     patience: float  # the seconds that loading a workload, or timing its winner, may take
@@ -148,7 +148,7 @@ class Job:
             self._adopt(outcome.winner)
         self._log(
             f"{counted(done, 'trial')}, {duration(outcome.tuned_seconds)}, "
-            f"{gain:.2f}× as fast as before"
+            f"{factor(gain)} as fast as before"
         )
         if outcome.interrupted:
             raise KeyboardInterrupt

@@ -69,7 +69,7 @@ class Lesson:
         where = self.context.store, self.target
         try:
             found = run_until(
-                deadline, partial(challenge, *where, self.models.current(), programs, most)
+                deadline, partial(challenge, *where, self.context.model, programs, most)
             )
         except TooLittleDataError as error:
             return ModelChange(message=str(error))

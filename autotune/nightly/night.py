@@ -29,7 +29,7 @@ from fusetune.autotune.nightly.report.page import render_report
 from fusetune.autotune.nightly.suite import ConfigurationError, Suite
 from fusetune.autotune.nightly.summary import Night, last_results
 from fusetune.autotune.words import counted
-from fusetune.compiler.errors import FusetuneError
+from fusetune.compiler.errors import FusetuneError, cause_of
 from fusetune.compiler.files import write_text
 from fusetune.compiler.version import CODEGEN_VERSION
 from fusetune.db.store import Store, StoreError
@@ -106,7 +106,7 @@ class _Shift:
         except KeyboardInterrupt:
             night.status = "interrupted"
         except Exception as error:  # in the morning, there has to be a summary
-            night.status, night.message = "error", _cause(error)
+            night.status, night.message = "error", cause_of(error)
         self._write(end)
         return night
 
@@ -172,7 +172,7 @@ class _Shift:
             try:
                 step()
             except Exception as error:
-                night.status, night.message = "error", night.message or _cause(error)
+                night.status, night.message = "error", night.message or cause_of(error)
 
 
 def _attempt(step: Callable[[], None], jobs: list[Job], deadline: float) -> None:
@@ -183,8 +183,4 @@ def _attempt(step: Callable[[], None], jobs: list[Job], deadline: float) -> None
         raise
     except Exception as error:
         for job in jobs:
-            job.fail(_cause(error))
-
-
-def _cause(error: Exception) -> str:
-    return str(error) if isinstance(error, FusetuneError) else f"{type(error).__name__}: {error}"
+            job.fail(cause_of(error))

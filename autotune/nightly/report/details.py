@@ -10,7 +10,7 @@ from fusetune.autotune.nightly.report.groups import Picture, draw_groups
 from fusetune.autotune.nightly.report.plots import Axis, Plot, Point, Series, plot
 from fusetune.autotune.nightly.report.subjects import Subject
 from fusetune.autotune.search.study import Study
-from fusetune.autotune.words import duration
+from fusetune.autotune.words import duration, factor
 from fusetune.compiler import pipeline
 from fusetune.compiler.measurement import Measurement, drift_factors
 from fusetune.compiler.planning.options import (
@@ -66,10 +66,6 @@ def details_of(subject: Subject, store: Store, model: CostModel) -> Details:
     )
 
 
-def _times(ratio: float) -> str:
-    return f"{ratio:.2f}×"
-
-
 def _trends(subject: Subject) -> tuple[Plot | None, Plot | None]:
     starts = [when.astimezone() for when, _ in subject.trend]
     form = "%H:%M" if len({each.date() for each in starts}) == 1 else "%b %d"
@@ -87,7 +83,7 @@ def _trends(subject: Subject) -> tuple[Plot | None, Plot | None]:
         )
 
     return (
-        over_nights("speedup", Axis("over the defaults", _times, is_log=True)),
+        over_nights("speedup", Axis("over the defaults", factor, is_log=True)),
         over_nights("seconds", Axis("time", duration, is_log=True)),
     )
 
@@ -101,7 +97,7 @@ def _convergence(shares: Sequence[float | None]) -> Plot | None:
     steps += [Point(len(shares), last.y) for last in steps[-1:]]
     return plot(
         Axis("trial", str),
-        Axis("over the defaults", _times, is_log=True),
+        Axis("over the defaults", factor, is_log=True),
         Series("faint", trials[:: math.ceil(len(trials) / _MOST_DOTS) or 1]),
         Series("line", steps),
     )

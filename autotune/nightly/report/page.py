@@ -12,7 +12,7 @@ from fusetune.autotune.nightly.report import plots
 from fusetune.autotune.nightly.report.details import details_of
 from fusetune.autotune.nightly.report.subjects import MOST_FAILURES, find_failures, find_subjects
 from fusetune.autotune.nightly.summary import stored_nights
-from fusetune.autotune.words import counted, duration
+from fusetune.autotune.words import counted, duration, factor
 from fusetune.cost_models.protocol import CostModel
 from fusetune.db.store import Store
 
@@ -56,7 +56,7 @@ def _templates() -> jinja2.Environment:
     )
     templates.filters |= {
         "duration": lambda seconds: duration(seconds) if seconds else "",
-        "times": lambda ratio: f"{ratio:.2f}×" if ratio else "",
+        "times": lambda ratio: factor(ratio) if ratio else "",
         "when": lambda moment: f"{moment.astimezone():%Y-%m-%d %H:%M}",
         "counted": counted,
         "mean": lambda ratios: statistics.geometric_mean(ratios) if ratios else None,
