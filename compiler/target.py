@@ -31,6 +31,10 @@ class Target:
     def vector_registers(self) -> int:
         return 16 if self.is_x86 and self.vector_bytes < 64 else 32
 
+    @property
+    def has_mask_registers(self) -> bool:
+        return self.vector_bytes == 64
+
     @cached_property
     def has_fma(self) -> bool:
         return not self.is_x86 or "fma" in self.features

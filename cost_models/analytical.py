@@ -3,34 +3,57 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
+from fusetune.cost_models.features.names import STARTS
+from fusetune.cost_models.features.table import Floats, Ops
 from fusetune.cost_models.protocol import Features
 
-# Cycles for one of each feature: round figures, from a fit to random programs on a Zen 3.
-_CORE = {
-    "busy_cycles": 0.35,
-    "arithmetic": 0.45,
-    "stores": 1.5,
-    "shuffles": 0.9,
-    "lane_moves": 0.6,
-    "index_work": 0.5,
-    "spills": 2,
-    "unaligned_loads": 0.2,
-    "unaligned_stores": 0.2,
+# Cycles for one of each count: round figures, from fits to random programs on Zen 3 and Zen 5.
+_CYCLES = {
+    "busy_cycles": 0.5,
     "stall_cycles": 0.1,
-    "iterations": 0.8,
-    "loop_starts": 0.5,
+    "vectors": 0.1,
+    "tail_vectors": 0.1,
+    "arithmetic": 0.25,
+    "multiplications": 0.05,
+    "divisions": 0.5,
+    "loads": 0.15,
+    "stores": 0.4,
+    "masked_loads": 0.2,
+    "masked_stores": 0.5,
+    "slow_masked_loads": 1.5,
+    "slow_masked_stores": 11,
+    "split_loads": 0.3,
+    "split_stores": 0.5,
+    "shuffles": 0.6,
+    "lane_loads": 0.4,
+    "lane_stores": 0.4,
+    "branches": 0.5,
+    "index_work": 0.5,
+    "iterations": 0.5,
+    "loop_starts": 3,
+    "size_checks": 1,
     "lane_reductions": 0.5,
-    "tile_visits": 10,
-}
-_WITHOUT_MASK_REGISTERS = {"masked_loads": 2.0, "masked_stores": 11}
-_MEMORY = {
-    "l1_bytes": 0.01,
-    "l2_bytes": 0.01,
-    "l3_bytes": 0.16,
-    "written_bytes": 0.045,
-    "l1_bursts": 0.7,
+    "spills": 1,
+    "tile_visits": 5,
+    "l1_bytes": 0.015,
+    "l2_bytes": 0.015,
+    "l3_bytes": 0.11,
+    "l1_written_bytes": 0.006,
+    "l2_written_bytes": 0.005,
+    "l3_written_bytes": 0.02,
+    "l1_bursts": 0.5,
     "l2_bursts": 3,
-    "l3_bursts": 100,
+    "l3_bursts": 20,
+    "tlb1_misses": 3,
+    "tlb2_misses": 10,
+    "written_bytes": 0.03,
+    "shared_bytes": 0.02,
+    "task_edges": 3,
+    "thread_edges": 10,
+    "calls": 3000,
+    "pool_starts": 5000,
 }
 
 
@@ -38,26 +61,16 @@ _MEMORY = {
 class AnalyticalModel:
     """A learned model stores the figures that it corrects, so changing them here breaks none."""
 
-    core: Mapping[str, float] = field(default_factory=_CORE.copy)
-    without_mask_registers: Mapping[str, float] = field(
-        default_factory=_WITHOUT_MASK_REGISTERS.copy
-    )
-    memory: Mapping[str, float] = field(default_factory=_MEMORY.copy)
-    streams_prefetched: float = 4
-    call_cycles: float = 1000
-    pool_cycles: float = 11_000
+    cycles: Mapping[str, float] = field(default_factory=_CYCLES.copy)
     cycles_per_second: float = 3e9
 
     def predict(self, kernels: Sequence[Features]) -> list[float]:
-        return [self._cycles(kernel) / self.cycles_per_second for kernel in kernels]
+        terms = self.terms(kernels)
+        return list(terms.by_kernel(terms.rows.sum(axis=1)).tolist())
 
-    def _cycles(self, kernel: Features) -> float:
-        def total(costs: Mapping[str, float]) -> float:
-            return sum(kernel[name] * cost for name, cost in costs.items())
-
-        core = total(self.core) + (1 - kernel["cheap_masks"]) * total(self.without_mask_registers)
-        memory = total(self.memory) * max(kernel["streams"] / self.streams_prefetched, 1) ** 0.3
-        # Few tasks leave one thread waiting for another that was slow.
-        balance = 1 + 0.2 * kernel["threaded"] * kernel["threads"] / max(kernel["tasks"], 1)
-        start = self.call_cycles + self.pool_cycles * kernel["threaded"]
-        return float(start + (core + memory) * balance / kernel["threads"])
+    def terms(self, kernels: Sequence[Features]) -> Ops:
+        """The seconds that each op spends on each of the counts in `cycles`."""
+        rows, numbers = Ops.of(kernels, [*self.cycles, "threads"])
+        threads = np.where([name in STARTS for name in self.cycles], 1, rows[:, -1:])
+        costs: Floats = np.array([*self.cycles.values()], np.float64) / self.cycles_per_second
+        return Ops(rows[:, :-1] * costs / threads, numbers)

@@ -13,33 +13,32 @@ from fusetune.compiler.measurement import Measurement, Sizes, drift_factors
 from fusetune.compiler.schedule import Schedule
 from fusetune.compiler.target import Target
 from fusetune.compiler.version import CODEGEN_VERSION
-from fusetune.cost_models.features import FEATURES, program_features
-from fusetune.cost_models.protocol import Features
+from fusetune.cost_models.features import program_features
+from fusetune.cost_models.features.table import KernelFeatures
 from fusetune.db.store import Store
 
 # A case is a program at one example size. A call's seconds are those of all its kernels together.
-_LABELS = ["measurement", "program", "case", "schedule", "kernel", "call_seconds", "seconds"]
+_COLUMNS = "measurement program case schedule kernel call_seconds seconds features".split()
 
 
 @dataclass(frozen=True)
 class Dataset:
     target: Target
-    features: pd.DataFrame
-    labels: pd.DataFrame  # row by row with the features
+    rows: pd.DataFrame
     left_out: dict[str, int]  # measurements, by the reason
 
-    def kernels(self) -> list[Features]:
-        return [dict(zip(FEATURES, row, strict=True)) for row in self.features.to_numpy().tolist()]
+    def kernels(self) -> list[KernelFeatures]:
+        return self.rows["features"].tolist()
 
-    def only(self, rows: "pd.Series[bool]") -> "Dataset":
-        return replace(self, features=self.features[rows], labels=self.labels[rows])
+    def only(self, wanted: "pd.Series[bool]") -> "Dataset":
+        return replace(self, rows=self.rows[wanted])
 
     def distinct(self) -> "Dataset":
         """One row for each kernel of each schedule, with the median of its timings."""
-        times = self.labels.groupby(["case", "schedule", "kernel"])[["call_seconds", "seconds"]]
-        labels = self.labels.copy()
-        labels[["call_seconds", "seconds"]] = times.transform("median")
-        return replace(self, labels=labels).only(times.cumcount() == 0)
+        times = self.rows.groupby(["case", "schedule", "kernel"])[["call_seconds", "seconds"]]
+        rows = self.rows.copy()
+        rows[["call_seconds", "seconds"]] = times.transform("median")
+        return replace(self, rows=rows).only(times.cumcount() == 0)
 
 
 def load_dataset(
@@ -56,11 +55,10 @@ def dataset_of(store: Store, stored: Sequence[Measurement], target: Target) -> D
     program = cache(store.program)
 
     @cache
-    def describe(key: str, schedule: Schedule, sizes: Sizes) -> Sequence[Features]:
+    def describe(key: str, schedule: Schedule, sizes: Sizes) -> list[KernelFeatures]:
         return program_features(program(key), schedule, target, sizes)
 
-    features: list[Features] = []
-    labels = []
+    rows = []
     for number, (each, drift) in enumerate(zip(usable, drift_factors(usable), strict=True)):
         try:
             cases = [describe(each.program, each.schedule, t.sizes) for t in each.timings]
@@ -73,17 +71,11 @@ def dataset_of(store: Store, stored: Sequence[Measurement], target: Target) -> D
         for timing, kernels in zip(each.timings, cases, strict=True):
             case = f"{each.program} {timing.sizes}"
             call = number, each.program, case, each.schedule.to_json()
-            features += kernels
-            labels += [
-                (*call, position, timing.seconds * drift, seconds * drift)
+            rows += [
+                (*call, position, timing.seconds * drift, seconds * drift, kernels[position])
                 for position, (_, seconds) in enumerate(timing.kernels)
             ]
-    return Dataset(
-        target,
-        pd.DataFrame(features, columns=list(FEATURES), dtype=float),
-        pd.DataFrame(labels, columns=_LABELS),
-        dict(left_out),
-    )
+    return Dataset(target, pd.DataFrame(rows, columns=_COLUMNS), dict(left_out))
 
 
 def _preferred_target(stored: Sequence[Measurement]) -> Target:

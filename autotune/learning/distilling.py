@@ -14,7 +14,7 @@ from fusetune.compiler.target import Target
 from fusetune.compiler.transforms.control import ConsumerOperand, Producer, frugal
 from fusetune.cost_models.callback import EDGE_FEATURES, FusionCallback, Split, Tree, edge_features
 from fusetune.cost_models.choice import Estimator
-from fusetune.cost_models.forest import Floats
+from fusetune.cost_models.features.table import Floats
 from fusetune.cost_models.protocol import CostModel
 
 Edge: TypeAlias = tuple[int, int]  # the producer's id and the consumer's

@@ -1,56 +1,68 @@
-"""Fits gradient-boosted trees to a model's errors."""
+"""Fits a network by gradient descent (AdamW)."""
 
-import json
+import math
+from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
-import xgboost
-from numpy.typing import NDArray
 
-from fusetune.cost_models.forest import Floats, Forest
+from fusetune.autotune.learning.objective import Case
+from fusetune.cost_models.network import Network, Singles, activations, factors
 
-_TREES = 320
-_BOOSTING = {
-    "eta": 0.1,
-    "max_depth": 6,
-    "min_child_weight": 3,  # one disturbed timing gets no leaf of its own
-    "subsample": 0.7,
-    "colsample_bynode": 0.3,
-    "max_bin": 64,
-    "nthread": 1,  # the same model on every machine
-}
-_ROBUST = 0.2  # a larger error pulls no harder than this one
-# The machine's speed differs from one program's timing to the next, so a program's mean error
-# counts for little beside the differences between its schedules.
-_FORGIVEN = 0.9
-_LEAF_DIGITS = 5
+_WIDTHS = 64, 64
+_PASSES, _FEWEST_STEPS = 20, 200
+_CASES_IN_A_STEP = 4
+_RATE, _DECAY = 4e-3, 0.5
+_MOMENTUM, _MEMORY = 0.9, 0.99
+_SHAKE = 0.2  # noise on the inputs, in standard deviations, so that no program is known by heart
+_LEAST_SPREAD = 0.3
 
 
-def fit(
-    rows: Floats, errors: Floats, weights: Floats, cases: NDArray[np.intp], seed: int
-) -> xgboost.Booster:
-    """`cases` numbers the programs that the rows come from, and `weights` how much each matters."""
-    weights = weights / weights.mean()
-    shares = weights / np.bincount(cases, weights)[cases]
+def fit(cases: Sequence[Case], chance: np.random.Generator) -> Network:
+    inputs = np.concatenate([each.inputs for each in cases])
+    mean, spread = inputs.mean(axis=0), np.maximum(inputs.std(axis=0), _LEAST_SPREAD)
+    network = _untrained([len(mean), *_WIDTHS, cases[0].terms.shape[1]], chance)
+    moments = [np.zeros((2, *layer.shape), np.float32) for layer in network]
+    size = min(_CASES_IN_A_STEP, len(cases))
+    steps = max(_PASSES * len(cases) // size, _FEWEST_STEPS)
+    passes = [chance.permutation(len(cases)) for _ in range(steps * size // len(cases) + 1)]
+    for step, numbers in enumerate(np.concatenate(passes)[: steps * size].reshape(steps, size), 1):
+        batch = [cases[number] for number in numbers]
+        rows = (np.concatenate([each.inputs for each in batch]) - mean) / spread
+        rows += _SHAKE * math.sqrt(12) * (chance.random(rows.shape, np.float32) - 0.5)
+        rate = _RATE * min(20 * step / steps, 1 - (step - 1) / steps)
+        slopes = _gradients(network, rows, batch)
+        for layer, slope, (first, second) in zip(network, slopes, moments, strict=True):
+            first += (1 - _MOMENTUM) * (slope - first)
+            second += (1 - _MEMORY) * (slope**2 - second)
+            layer[:-1] *= 1 - rate * _DECAY
+            layer -= rate * first / (np.sqrt(second / (1 - _MEMORY**step)) + 1e-8)
+    # The first layer takes over the scaling of the inputs.
+    network[0][:-1] /= spread[:, None]
+    network[0][-1] -= mean @ network[0][:-1]
+    # The loss hardly minds a factor that is common to all times, so that is set last.
+    errors = [each.error(factors(activations(network, each.inputs)[-1])) for each in cases]
+    network[-1][-1] -= np.median(errors)
+    return network
 
-    def objective(predicted: Floats, _: xgboost.DMatrix) -> tuple[Floats, Floats]:
-        misses = predicted - errors
-        misses -= _FORGIVEN * np.bincount(cases, shares * misses)[cases]
-        return weights * misses.clip(-_ROBUST, _ROBUST), weights
 
-    table = xgboost.DMatrix(rows, nthread=1)
-    settings = {**_BOOSTING, "seed": seed, "base_score": np.average(errors, weights=weights)}
-    return xgboost.train(settings, table, _TREES, obj=objective)
+def _untrained(widths: Sequence[int], chance: np.random.Generator) -> list[Singles]:
+    """Its outputs are 0, which leaves the analytical model as it is."""
+    layers = [np.zeros((inputs + 1, outputs), np.float32) for inputs, outputs in pairwise(widths)]
+    for layer in layers[:-1]:
+        layer[:-1] = chance.normal(0, len(layer) ** -0.5, layer[:-1].shape)
+    return layers
 
 
-def to_forest(booster: xgboost.Booster) -> Forest:
-    learner = json.loads(booster.save_raw("json"))["learner"]
-    start = float(learner["learner_model_param"]["base_score"].strip("[]"))
-    roots, values, columns, left = [0], [start], [0], [0]  # a tree that is one leaf
-    for tree in learner["gradient_booster"]["model"]["trees"]:
-        roots.append(root := len(values))
-        columns += tree["split_indices"]
-        # A leaf has no children, and keeps its value in place of a threshold.
-        for value, child in zip(tree["split_conditions"], tree["left_children"], strict=True):
-            values.append(value if child > 0 else round(value, _LEAF_DIGITS))
-            left.append(root + child if child > 0 else 0)
-    return Forest(roots, values, columns, left)
+def _gradients(network: Network, rows: Singles, batch: Sequence[Case]) -> list[Singles]:
+    *values, outputs = activations(network, rows)
+    parts = np.split(
+        factors(outputs), np.cumsum([len(each.inputs) for each in batch[:-1]], dtype=int)
+    )
+    slopes = np.concatenate([case.gradient(part) for case, part in zip(batch, parts, strict=True)])
+    found: list[Singles] = []
+    for layer, inputs in zip(network[::-1], values[::-1], strict=True):
+        found.insert(0, np.vstack([inputs.T @ slopes, slopes.sum(axis=0)]))
+        if inputs is not rows:
+            slopes = slopes @ layer[:-1].T * (inputs > 0)
+    return found

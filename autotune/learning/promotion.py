@@ -52,7 +52,7 @@ def challenge(
             stored += store.measurements(key, target, CODEGEN_VERSION, _MOST_OF_A_PROGRAM)
     every = dataset_of(store, stored, target)
     data = every.distinct()
-    programs = sorted(set(data.labels["program"][rankable(data)]))
+    programs = sorted(set(data.rows["program"][rankable(data)]))
     unseen = [key for key in programs if not current.data.includes(key)]
     held_out = unseen[: max(round(_HELD_OUT_SHARE * len(programs)), _LEAST_HELD_OUT)]
     if len(programs) < LEAST_PROGRAMS or len(held_out) < _LEAST_HELD_OUT:
@@ -60,10 +60,10 @@ def challenge(
             f"it takes {LEAST_PROGRAMS} well measured programs, {_LEAST_HELD_OUT} of them new to "
             f"the current model, and there are {len(programs)} and {len(unseen)}"
         )
-    trained = train_on(store, every.only(~every.labels["program"].isin(held_out)))
+    trained = train_on(store, every.only(~every.rows["program"].isin(held_out)))
     if trained.model is None:
         raise TooLittleDataError(trained.shortage)
-    test = data.only(data.labels["program"].isin(held_out) & rankable(data))
+    test = data.only(data.rows["program"].isin(held_out) & rankable(data))
     (old, _), (new, unsure) = (predictions(store, test, each) for each in (current, trained.model))
     scores = Rankings(test).scores
     return Challenge(trained.model, tuple(held_out), scores(old), scores(new), unsure)

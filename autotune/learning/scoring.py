@@ -13,7 +13,7 @@ from fusetune.cost_models.analytical import AnalyticalModel
 from fusetune.cost_models.choice import Estimator
 from fusetune.cost_models.evaluate import Scores, score
 from fusetune.cost_models.features import FEATURES
-from fusetune.cost_models.forest import Floats
+from fusetune.cost_models.features.table import Floats, KernelFeatures, Ops
 from fusetune.cost_models.plugins import learned_in
 from fusetune.cost_models.protocol import CostModel
 from fusetune.db.store import Store
@@ -37,7 +37,7 @@ class Rankings:
     """The measured times of each case's schedules, to hold predictions of kernels against."""
 
     def __init__(self, data: Dataset) -> None:
-        calls = data.labels.groupby(["case", "schedule"])
+        calls = data.rows.groupby(["case", "schedule"])
         self._calls, measured = calls.ngroup().to_numpy(), calls["call_seconds"].first()
         self._measured = measured.to_numpy()
         self._cases = list(measured.groupby(level="case").indices.values())
@@ -48,12 +48,12 @@ class Rankings:
 
 
 def rankable(data: Dataset) -> "pd.Series[bool]":
-    return data.labels.groupby("case")["schedule"].transform("nunique") >= LEAST_TO_RANK
+    return data.rows.groupby("case")["schedule"].transform("nunique") >= LEAST_TO_RANK
 
 
 def predictions(store: Store, data: Dataset, model: CostModel) -> tuple[Floats, int]:
     """Each kernel's seconds as the compiler takes them, and how many programs were in doubt."""
-    kernels, programs = data.kernels(), data.labels["program"]
+    kernels, programs = data.kernels(), data.rows["program"]
     unsure = [k for k in programs.unique() if Estimator(store.program(k), data.target, model).doubt]
     analytical = AnalyticalModel().predict(kernels)
     return np.where(programs.isin(unsure), analytical, model.predict(kernels)), len(unsure)
@@ -63,29 +63,28 @@ def evaluate(store: Store, model: CostModel, target: Target | None = None) -> Re
     learned = learned_in(model)
     every = load_dataset(store, target, lambda key: bool(learned and learned.data.includes(key)))
     every = every.only(rankable(every))
-    if every.labels.empty:
+    if every.rows.empty:
         raise FusetuneError(
             f"{store} holds no program with {LEAST_TO_RANK} measured schedules that the model was "
             "not trained on: run `fusetune collect --programs 40` with a new --seed"
         )
     # The first timing is the truth, so that the second one can show how far any model could get.
-    turn = every.labels.groupby(["case", "schedule", "kernel"]).cumcount()
+    turn = every.rows.groupby(["case", "schedule", "kernel"]).cumcount()
     data = every.only(turn == 0)
-    programs, rankings = tuple(data.labels["program"].unique()), Rankings(data)
+    programs, rankings = tuple(data.rows["program"].unique()), Rankings(data)
     predicted, unsure = predictions(store, data, model)
     analytical = np.array(AnalyticalModel().predict(data.kernels()))
     choices = {"model": predicted, "analytical": analytical, "random": 0 * analytical}
     scores = {name: rankings.scores(each) for name, each in choices.items()}
     scores |= _ceiling(data, every.only(turn == 1))
-    schedules = len(data.labels.groupby(["program", "schedule"]))
+    schedules = len(data.rows.groupby(["program", "schedule"]))
     return Report(data.target, programs, schedules, unsure, scores, _importances(data, model))
 
 
 def _ceiling(first: Dataset, second: Dataset) -> dict[str, Scores]:
     """The scores of a second timing, taken as a prediction of the first."""
     times = (
-        each.labels.groupby(["case", "schedule"])["call_seconds"].first()
-        for each in (first, second)
+        each.rows.groupby(["case", "schedule"])["call_seconds"].first() for each in (first, second)
     )
     cases = (case.to_numpy().T for _, case in pd.concat(times, axis=1).groupby(level="case"))
     # A tuning run repeats only its best, and those alone would be far harder to rank.
@@ -94,22 +93,20 @@ def _ceiling(first: Dataset, second: Dataset) -> dict[str, Scores]:
 
 
 def _importances(data: Dataset, model: CostModel) -> dict[str, float]:
-    """Each feature in turn is shuffled among the kernels of each program."""
-    cases = data.labels["case"]
+    """Each feature in turn is shuffled among the ops of each program."""
+    cases = data.rows["case"]
     data = data.only(cases.isin(cases.unique()[:_MOST_CASES_SHUFFLED]))
-    kernels, rankings = data.kernels(), Rankings(data)
-    chance, others = np.random.default_rng(0), np.arange(len(kernels))
-    for rows in data.labels.groupby("case").indices.values():
-        others[rows] = chance.permutation(rows)
+    ops, rankings = Ops.of(data.kernels()), Rankings(data)
+    case_of_op, chance = pd.factorize(data.rows["case"])[0][ops.kernels], np.random.default_rng(0)
+    others = np.arange(len(ops.rows))
+    for own in (np.flatnonzero(case_of_op == case) for case in np.unique(case_of_op)):
+        others[own] = chance.permutation(own)
 
-    def tau(shuffled: list[str]) -> float:
-        mixed = [
-            {**own, **{name: kernels[other][name] for name in shuffled}}
-            for own, other in zip(kernels, others, strict=True)
-        ]
-        return rankings.scores(np.array(model.predict(mixed))).kendall_tau
+    def tau(shuffled: str | None) -> float:
+        rows = np.where([name == shuffled for name in FEATURES], ops.rows[others], ops.rows)
+        kernels = map(KernelFeatures, np.split(rows, np.flatnonzero(np.diff(ops.kernels)) + 1))
+        return rankings.scores(np.array(model.predict([*kernels]))).kendall_tau
 
-    whole, names = tau([]), [name for name in FEATURES if not name.endswith("_per_cycle")]
-    lost = {name: whole - tau([*FEATURES.keys() & {name, f"{name}_per_cycle"}]) for name in names}
-    ranked = sorted(lost.items(), key=lambda pair: -pair[1])[:_FEATURES_NAMED]
-    return {name: loss for name, loss in ranked if loss > 0}
+    whole = tau(None)
+    ranked = sorted(((whole - tau(name), name) for name in FEATURES), reverse=True)
+    return {name: loss for loss, name in ranked[:_FEATURES_NAMED] if loss > 0}

@@ -88,7 +88,8 @@ class Bench:
         scale = statistics.median(samples) / (sum(shares) or 1)
         kernels = tuple((key, float(n * scale)) for key, n in zip(kernel.keys, shares, strict=True))
         sizes = tuple(sorted(self.workload.sizes[example].items()))
-        return Timing(sizes, tuple(samples), kernels)
+        # They are many, and more digits would only fill the database.
+        return Timing(sizes, tuple(float(f"{each:.4g}") for each in samples), kernels)
 
     def _record(
         self,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fusetune.cost_models.features import FEATURES
-from fusetune.cost_models.forest import Floats
+from fusetune.cost_models.features.table import Floats
 from fusetune.cost_models.protocol import Features
 
 # Standard deviations of log(measured / predicted): of a kernel, between schedules, and of timing.

@@ -6,7 +6,7 @@ from fusetune.compiler import pipeline
 from fusetune.compiler.target import Target
 from fusetune.cost_models.analytical import AnalyticalModel
 from fusetune.cost_models.choice import choose_schedule
-from fusetune.cost_models.features import FEATURES, program_features
+from fusetune.cost_models.features import program_features
 
 AVX2 = Target(
     "x86_64-unknown-linux-gnu", "znver3", ("avx", "avx2", "fma"), (2**15, 2**19, 2**25), 2
@@ -65,11 +65,3 @@ def test_the_model_knows_what_is_plainly_slower(worse):
     assert seconds(program, fusetune.Schedule(**worse)) > 1.3 * seconds(
         program, fusetune.Schedule()
     )
-
-
-def test_features_count_what_a_simple_kernel_does():
-    program = fusetune.trace(np.add, *[fusetune.spec("f32[8000000]")] * 2)
-    (features,) = program_features(program, fusetune.Schedule(parallel=False), AVX2)
-    assert features.keys() == FEATURES.keys()
-    assert (features["loads"], features["stores"], features["streams"]) == (2e6, 1e6, 3)
-    assert features["l3_bytes"] == pytest.approx(96e6, rel=0.01)

@@ -15,14 +15,15 @@ from fusetune.cost_models.analytical import AnalyticalModel
 from fusetune.cost_models.choice import Estimator, choose_schedule
 from fusetune.cost_models.learned import DEFAULT_MODEL, LearnedModel
 
-STUMP = {"roots": [0], "values": [1.0, 0.0, 0.0], "columns": [0, 0, 0], "left": [1, 0, 0]}
-
 
 def test_a_model_of_format_1_corrects_its_own_baseline(model_file, kernels):
     model = LearnedModel.load(model_file)
-    wanted = np.array([101.5, 101.5, 101.8, 1e11 + 100.5]) / 1e9 * np.exp([0.25, 5.25, 3.25, -0.75])
-    assert model.predict(kernels) == pytest.approx(wanted)
-    assert [model.predict([each])[0] for each in kernels] == pytest.approx(wanted)
+    # The second network also reads the loads for each cycle, and raises the cost of a call.
+    small = (101.5 + 4 * (1.5 + 100 * np.e)) / 2
+    large = 1e11 + 0.5 + 100 * (1 + np.e) / 2
+    wanted = np.array([small, small * (3 / np.exp(0.75)) ** 16, small * 2**4, large]) / 1e9
+    assert model.predict(kernels * 9) == pytest.approx([*wanted] * 9, rel=1e-5)
+    assert [model.predict([each])[0] for each in kernels] == pytest.approx(wanted, rel=1e-5)
     assert model.predict([]) == []
 
 
@@ -95,25 +96,27 @@ def test_saving_replaces_no_other_kind_of_file(model_file, tmp_path):
         (b'{"learner": {}}', "not a cost model"),
         ({"version": 2}, "newer fusetune"),
         (
-            {"features": [[name, 0, 1] for name in ("threaded", "colour", "stages")]},
+            {"inputs": [[name, 0, 1, 1] for name in ("threaded", "colour", "stages")]},
             r"lacks \(colour\)",
         ),
         ({"version": "1"}, "damaged"),
         ({"data": {}}, "damaged"),
         ({"evaluation": None}, "damaged"),
-        ({"baseline": {"core": {"colour": 1}}}, "damaged"),
-        ({"baseline": {"call_cycles": "many"}}, "damaged"),
+        ({"baseline": {"cycles": {"loads": 1, "stores": 1, "colour": 1}}}, r"lacks \(colour\)"),
+        ({"baseline": {"cycles": {"loads": 1, "stores": 1, "calls": "many"}}}, "damaged"),
+        ({"baseline": {"cycles": {"loads": 1, "stores": 1, "calls": -1}}}, "negative"),
         ({"callback": ["work); exit(", 1, True, False]}, "unknown feature"),
         ({"callback": ["work", "1); exit(", True, False]}, "damaged"),
         ({"callback": ["work", float("nan"), True, False]}, "threshold"),
-        ({"forest": STUMP | {"roots": []}}, "damaged"),
-        ({"forest": STUMP | {"roots": [3]}}, "leads out"),
-        ({"forest": STUMP | {"left": [2, 0, 0]}}, "leads out"),
-        ({"forest": STUMP | {"left": [1, 1, 0]}}, "leads out"),
-        ({"forest": STUMP | {"left": [0.5, 0, 0]}}, "damaged"),
-        ({"forest": STUMP | {"left": [1, 0]}}, "differ in length"),
-        ({"forest": STUMP | {"columns": [3, 0, 0]}}, "unknown feature"),
-        ({"forest": STUMP | {"values": [None, 0, 0]}}, "no number"),
+        ({"layers": []}, "damaged"),
+        ({"layers": [[]]}, "damaged"),
+        ({"layers": [[[[0, 0, 0]] * 3]]}, "do not fit"),
+        ({"layers": [[[[0, 0]] * 4]]}, "do not fit"),
+        ({"layers": [[[[0, 0]] * 4], [[[0, 0, 0]] * 3] * 2]}, "do not fit"),
+        ({"layers": [[[[0, 0, 0]] * 3 + [[0]]]]}, "damaged"),
+        ({"layers": [[[[0, None, 0]] * 4]]}, "no number"),
+        ({"layers": [[[[0, 1e300, 0]] * 4]]}, "huge"),
+        ({"inputs": [[name, 0, 1, 0] for name in ("threaded", "loads", "stages")]}, "no proper"),
     ],
 )
 def test_a_bad_file_gets_one_line_that_names_it(model_file, change, cause):
@@ -135,7 +138,7 @@ def test_a_missing_file(tmp_path):
 def test_prediction_needs_numpy_alone(model_file, kernels):
     script = f"""
 import sys
-sys.modules.update(dict.fromkeys(["xgboost", "pandas", "scipy", "jinja2", "sqlalchemy", "optuna"]))
+sys.modules.update(dict.fromkeys(["pandas", "scipy", "jinja2", "sqlalchemy", "optuna"]))
 from fusetune.cost_models.plugins import load_cost_model
 print(load_cost_model(sys.argv[1]).predict({kernels}))
 """

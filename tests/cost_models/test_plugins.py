@@ -176,7 +176,9 @@ def test_an_export_replaces_only_its_own_files(model_file, tmp_path, kernels):
     folder = export(model_file, tmp_path / "out", "old")
     (folder / "notes.txt").write_text("mine")
     load_cost_model(folder)
-    model_file.write_text(json.dumps(json.loads(model_file.read_text()) | {"baseline": {}}))
+    fields = json.loads(model_file.read_text())
+    fields["baseline"]["cycles_per_second"] *= 2
+    model_file.write_text(json.dumps(fields))
     wanted = LearnedModel.load(model_file).predict(kernels)
     for name in ("old", "new"):
         export(model_file, folder, name)

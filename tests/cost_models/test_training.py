@@ -4,18 +4,20 @@ from itertools import product
 
 import numpy as np
 import pytest
-import xgboost
 from support.stages import AVX2
 from support.training_data import HOST, SCHEDULES, fill, measured, program
 
 from fusetune import FusetuneError
 from fusetune.autotune.learning import fitting, scoring, training
 from fusetune.autotune.learning.dataset import load_dataset
+from fusetune.autotune.learning.examples import cases_of
+from fusetune.autotune.learning.objective import Case
 from fusetune.cli.export import export as export_command
 from fusetune.cli.train import train as train_command
 from fusetune.compiler.measurement import Timing
 from fusetune.compiler.version import CODEGEN_VERSION
 from fusetune.cost_models.features import program_features
+from fusetune.cost_models.network import activations, factors
 from fusetune.cost_models.plugins import load_cost_model
 from fusetune.db.store import Store
 
@@ -28,21 +30,21 @@ def store(tmp_path):
         yield store
 
 
-def test_numpy_predicts_what_xgboost_does(monkeypatch):
-    rng = np.random.default_rng(0)
-    smooth, large = rng.normal(size=1500), rng.integers(0, 99, 1500) + 2.0**25
-    steps = rng.integers(0, 4, 1500) / 10  # values that fall on thresholds
-    rows, errors = np.column_stack([smooth, steps, large]), np.sin(smooth) + steps + large % 3
-    booster = fitting.fit(rows[:500], errors[:500], np.ones(500), np.arange(500) // 50, seed=0)
-    wanted = booster.predict(xgboost.DMatrix(rows, nthread=1))
-    assert wanted.std() > 0.5
-    forest = fitting.to_forest(booster)
-    # Each of the leaves is rounded to five decimals.
-    np.testing.assert_allclose(forest.predict(rows), wanted, atol=3e-4, rtol=0)
-    assert forest.predict(rows[:1]) == forest.predict(rows)[0]
-    # Unrounded, they differ only because xgboost adds up its trees in 32 bits.
-    monkeypatch.setattr(fitting, "_LEAF_DIGITS", 12)
-    np.testing.assert_allclose(fitting.to_forest(booster).predict(rows), wanted, atol=1e-5, rtol=0)
+def test_a_network_learns_what_each_term_costs():
+    chance = np.random.default_rng(0)
+
+    def case(ops=40):
+        """Two ops to a kernel, and two kernels to a call. One input triples the first term."""
+        inputs, terms = chance.integers(2, size=(ops, 2)) * 5 + 3, chance.lognormal(size=(ops, 2))
+        seconds = terms[:, 0] * np.where(inputs[:, 0] > 3, 3, 1) + terms[:, 1] / 2
+        kernels, calls = np.arange(ops) // 2, np.arange(ops // 2) // 2
+        return Case(
+            np.float32(inputs), np.float32(terms), kernels, calls, np.bincount(kernels, seconds)
+        )
+
+    network = fitting.fit([case() for _ in range(100)], chance)
+    found = factors(activations(network, np.float32([[3, 3], [3, 8], [8, 3]]))[-1])
+    np.testing.assert_allclose(found, [[1, 0.5], [1, 0.5], [3, 0.5]], rtol=0.1)
 
 
 def test_from_measurements_to_a_plugin(store, tmp_path, capsys):
@@ -82,24 +84,20 @@ def test_one_program_is_scored_on_held_out_schedules(store, tmp_path, capsys):
 def test_what_is_held_out_is_never_fitted(store, monkeypatch, sizes, unit):
     for size, role in product(sizes, ("trial", "finalist")):
         fill(store, size, role=role)
-    units, fitted, unseen = (
-        load_dataset(store).distinct().labels[unit],
-        training._Examples.fitted,
-        [],
-    )
+    units, unseen = set(load_dataset(store).rows[unit]), []
 
-    def spy(self, seen, *rest):
-        unseen.extend(set(units) - set(units[seen]))
-        return fitted(self, seen, *rest)
+    def spy(data, *rest):
+        unseen.extend(units - set(data.rows[unit]))
+        return cases_of(data, *rest)
 
-    monkeypatch.setattr(training._Examples, "fitted", spy)
-    monkeypatch.setattr(fitting, "_TREES", 2)
+    monkeypatch.setattr(training, "cases_of", spy)
+    monkeypatch.setattr(fitting, "_FEWEST_STEPS", 2)
     assert training.train(store).model.evaluation.schedules == len(sizes) * len(SCHEDULES)
-    assert sorted(unseen) == sorted(set(units))
+    assert sorted(unseen) == sorted(units)
 
 
 def test_the_seed_decides_the_model(store, monkeypatch):
-    monkeypatch.setattr(fitting, "_TREES", 5)
+    monkeypatch.setattr(fitting, "_FEWEST_STEPS", 5)
     fill(store, 5000)
     first, again, other = (training.train(store, seed=n).model.to_json() for n in (1, 1, 2))
     assert first == again != other
@@ -125,23 +123,23 @@ def test_only_one_targets_current_times_count(store):
     fill(store, 5000, SCHEDULES[:2])
     fill(store, 5000, SCHEDULES[2:3], timings=(Timing((), (1.0,), ()),))
     data = load_dataset(store)
-    assert (data.target, len(data.features)) == (HOST, 4)
+    assert (data.target, len(data.rows)) == (HOST, 4)
     assert data.left_out == {
         f"from {FOREIGN}": 5,
         "from another version of the code generator": 4,
         f"from {more_threads}": 3,
         "that timed other kernels than the compiler makes now": 1,
     }
-    assert len(load_dataset(store, FOREIGN).features) == 10
+    assert len(load_dataset(store, FOREIGN).rows) == 10
 
 
 def test_a_slow_day_is_undone(store):
     for run, slowness in (("monday", 1.0), ("tuesday", 3.0), ("wednesday", 1.0)):
         timing = Timing((), (3 * slowness,), (("a", slowness), ("b", 2 * slowness)))
         fill(store, 5000, SCHEDULES[:1], timings=(timing,), reference=slowness, run=run)
-    labels = load_dataset(store).labels
-    assert labels.seconds.tolist() == pytest.approx([1, 2] * 3)
-    assert labels.call_seconds.tolist() == pytest.approx([3] * 6)
+    rows = load_dataset(store).rows
+    assert rows.seconds.tolist() == pytest.approx([1, 2] * 3)
+    assert rows.call_seconds.tolist() == pytest.approx([3] * 6)
 
 
 def test_a_model_is_scored_only_on_programs_that_it_never_saw(store):
