@@ -70,9 +70,7 @@ def race(workload, options):
 
 def paired(calls):
     """Each one's speed over the last one's. Ours share their threads, so they need no pauses."""
-    # The slices are long enough for one system's thread pool to make way for the other's.
-    timed = (time_in_turn([*calls.values()], 0.3, slice_seconds=0.0015) for _ in range(ROUNDS))
-    rounds = np.hstack(list(timed))
+    rounds = np.hstack([time_in_turn(list(calls.values()), 0.3) for _ in range(ROUNDS)])
     return dict(zip(calls, np.median(rounds[-1] / rounds, axis=1), strict=True))
 
 

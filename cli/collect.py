@@ -20,6 +20,9 @@ def collect(
     seconds: Annotated[
         float | None, Option(min=0, metavar="S", help="Start no program after this long.")
     ] = None,
+    timing: Annotated[
+        float, Option(min=0, max=1, metavar="S", help="Time each schedule for about this long.")
+    ] = 0.016,
     seed: Annotated[
         int, Option(min=0, max=2**32 - 1, metavar="N", help="Another seed gives other programs.")
     ] = 0,
@@ -39,7 +42,7 @@ def collect(
         target = machines.targets(threads)[0]
         try:
             for measured in collecting.collect(
-                store, target, programs, candidates, seconds, seed, machines
+                store, target, programs, candidates, seconds, seed, machines, timing
             ):
                 statuses.update(each.status for each in measured)
                 count += 1

@@ -19,6 +19,7 @@ from fusetune.compiler.version import CODEGEN_VERSION
 from fusetune.db.store import Store
 
 _MOST_AT_ONCE = 8  # programs that compile side by side
+_SECONDS_FOR_EACH = 0.016  # in which a schedule is timed
 
 
 def collect(
@@ -29,6 +30,7 @@ def collect(
     seconds: float | None = None,
     seed: int = 0,
     machines: Machines = THIS_MACHINE,
+    seconds_for_each: float = _SECONDS_FOR_EACH,
 ) -> Iterator[list[Measurement]]:
     """Gives each program's measurements once they are stored, which happens for all or none.
 
@@ -52,8 +54,8 @@ def collect(
                 jobs.append((worker, schedules))
             for each in builds:
                 each.result()
-            trials = [side_by_side(*job, "trial") for job in jobs]
-            repeats = [side_by_side(*job, "repeat") for job in jobs]
+            trials = [side_by_side(*job, "trial", seconds_for_each) for job in jobs]
+            repeats = [side_by_side(*job, "repeat", seconds_for_each) for job in jobs]
         for (worker, _), *timed in zip(jobs, trials, repeats, strict=True):
             measurements = [replace(each, run=run) for batch in timed for each in batch]
             store.add(worker.workload.program, *measurements)
@@ -70,7 +72,10 @@ def missing_programs(store: Store, target: Target, programs: int, seed: int) -> 
 
 
 def side_by_side(
-    worker: Measurer, schedules: Sequence[Schedule], role: Role, seconds_for_each: float = 0.016
+    worker: Measurer,
+    schedules: Sequence[Schedule],
+    role: Role,
+    seconds_for_each: float = _SECONDS_FOR_EACH,
 ) -> list[Measurement]:
     """If the worker dies, halves are tried apart, so that only the culprit is blamed."""
     found = worker.measure(schedules, seconds_for_each * len(schedules), _timeout(schedules))

@@ -12,11 +12,11 @@ from fusetune.cost_models.network import Singles
 _ROBUST = 0.1  # a larger error, as a logarithm, pulls hardly harder than this one
 # The machine's speed differs from one program's timing to the next, so a program's mean error
 # counts for little beside the differences between its schedules.
-_FORGIVEN = 0.9
+_FORGIVEN = 0.95
 _ORDER = 0.3  # the weight of the order, beside that of the times
 _MEASURED_APART, _PREDICTED_APART = 0.03, 0.1  # logarithms, from which two times clearly differ
-_TOP = 0.0
-_CALL = 0.0
+# What Python takes to make a call. A timing spreads it over the kernels, but it belongs to none.
+_CALL_SECONDS = 2.2e-6
 
 
 @dataclass(frozen=True)
@@ -31,19 +31,20 @@ class Case:
 
     def error(self, factors: Singles) -> float:
         """The mean of log(predicted / measured), given a factor on each term."""
-        kernels = np.bincount(self.kernels, (self.terms * factors).sum(axis=1))
-        return float(self._weights @ np.log(kernels / self.seconds))
+        return float(self._weights @ np.log(self._predicted(self.terms * factors) / self.seconds))
 
     def gradient(self, factors: Singles) -> Singles:
         """Of the loss, by the logarithm of the factor on each term."""
-        terms = self.terms * factors
-        kernels = (
-            np.bincount(self.kernels, terms.sum(axis=1))
-            + _CALL * self.seconds / self._call_seconds[self.calls]
-        )
-        calls = np.bincount(self.calls, kernels)
+        kernels = self._predicted(terms := self.terms * factors)
+        calls = self._by_call(kernels)
         slopes = self._of_times(kernels) / kernels + (self._of_order(calls) / calls)[self.calls]
         return terms * slopes.astype(np.float32)[self.kernels, None]
+
+    def _predicted(self, terms: Singles) -> Floats:
+        return np.asarray(np.bincount(self.kernels, terms.sum(axis=1)) + self._overheads)
+
+    def _by_call(self, kernels: Floats) -> Floats:
+        return np.asarray(np.bincount(self.calls, kernels), np.float64)
 
     def _of_times(self, predicted: Floats) -> Floats:
         errors = np.log(predicted / self.seconds)
@@ -58,19 +59,18 @@ class Case:
         return np.asarray(-2 * _ORDER * pulls / len(predicted) ** 2)
 
     @cached_property
-    def _call_seconds(self) -> Floats:
-        return np.bincount(self.calls, self.seconds).astype(np.float64)
+    def _order(self) -> Floats:
+        times = self._by_call(self.seconds)
+        return np.asarray(np.tanh(np.log(times[:, None] / times) / _MEASURED_APART))
 
     @cached_property
-    def _order(self) -> Floats:
-        times = self._call_seconds
-        w = (times.min() / times) ** _TOP
-        w /= w.mean()
-        return np.tanh(np.log(times[:, None] / times) / _MEASURED_APART) * w * w[:, None]
+    def _overheads(self) -> Floats:
+        calls = self._by_call(self.seconds)[self.calls]
+        return np.asarray(min(_CALL_SECONDS, 0.9 * calls.min()) * self.seconds / calls)
 
     @cached_property
     def _weights(self) -> Floats:
         """A kernel matters as much as its share of a call, and a fast call more than a slow one."""
-        calls = self._call_seconds[self.calls]
+        calls = self._by_call(self.seconds)[self.calls]
         weights = self.seconds / calls * (calls.min() / calls) ** 0.5
         return np.asarray(weights / weights.sum())

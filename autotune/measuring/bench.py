@@ -1,12 +1,11 @@
 """Compiles, checks and times schedules of one program. This runs in the worker process."""
 
 import math
-import operator
 import statistics
 from collections.abc import Sequence
 from functools import cached_property, lru_cache, partial
 
-from fusetune.autotune.measuring.timing import time_in_turn
+from fusetune.autotune.measuring.timing import shares_of_last, time_in_turn
 from fusetune.autotune.workload import Workload
 from fusetune.compiler.errors import CheckError, ScheduleError
 from fusetune.compiler.ir.structured import Program
@@ -42,9 +41,8 @@ class Bench:
         for number, arrays in enumerate(self.workload.examples if kernels else ()):
             calls = [partial(kernel.run, arrays) for kernel in contestants]
             to_beat = self._best[number] if len(kernels) == 1 else math.inf
-            *found, yardstick = time_in_turn(calls, seconds, to_beat)
-            for kernel, samples in zip(kernels, found, strict=True):
-                share = statistics.median(map(operator.truediv, samples, yardstick))
+            found = time_in_turn(calls, seconds, to_beat)
+            for kernel, samples, share in zip(kernels, found, shares_of_last(found), strict=False):
                 self._best[number] = min(self._best[number], share)
                 timings[kernel].append(self._timing(kernel, number, samples))
                 references[kernel].append(statistics.median(samples) / share)

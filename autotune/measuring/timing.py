@@ -1,23 +1,23 @@
 """Times calls on a machine whose speed changes from moment to moment."""
 
 import math
+import random
 import time
 from collections.abc import Callable, Sequence
+
+import numpy as np
 
 # A neighbour on the same core changes the speed within milliseconds, so many short slices agree
 # far better from one timing to the next than a few long ones.
 _SLICE_SECONDS = 0.0002
 # Untimed calls bring back what the last slice pushed out of the caches, and wake the threads.
 _WARM_UP_SECONDS, _LONGEST_WARMED = 0.0001, 0.00075
-_FEWEST_ROUNDS, _MOST_SECONDS = 3, 0.06  # the latter in all the slices of one call
+_FEWEST_ROUNDS, _MOST_ROUNDS = 3, 300
 _HOPELESS = 2.0  # times what is to be beaten
 
 
 def time_in_turn(
-    calls: Sequence[Callable[[], object]],
-    budget: float,
-    to_beat: float = math.inf,
-    slice_seconds: float = _SLICE_SECONDS,
+    calls: Sequence[Callable[[], object]], budget: float, to_beat: float = math.inf
 ) -> list[list[float]]:
     """For each call, its seconds in each round. A round gives every call one short slice of time.
 
@@ -26,16 +26,29 @@ def time_in_turn(
     """
     firsts = [min(_sample(call, 1), _sample(call, 1)) for call in calls]
     samples: list[list[float]] = [[] for _ in calls]
+    turns, chance = list(zip(calls, firsts, samples, strict=True)), random.Random(0)
     end = time.perf_counter() + budget
-    for done in range(1, round(_MOST_SECONDS / slice_seconds) + 1):
-        for call, first, found in zip(calls, firsts, samples, strict=True):
+    for done in range(1, _MOST_ROUNDS + 1):
+        chance.shuffle(turns)  # a call is up to a tenth slower after one that let the threads sleep
+        for call, first, found in turns:
             if first < _LONGEST_WARMED:
                 _sample(call, max(int(_WARM_UP_SECONDS / first), 1))
-            found.append(_sample(call, max(int(slice_seconds / first), 1)))
+            found.append(_sample(call, max(int(_SLICE_SECONDS / first), 1)))
         is_hopeless = min(firsts[0], *samples[0]) > _HOPELESS * to_beat * max(samples[-1])
         if is_hopeless or (done >= _FEWEST_ROUNDS and time.perf_counter() > end):
             break
     return samples
+
+
+def shares_of_last(samples: Sequence[Sequence[float]]) -> list[float]:
+    """Each call's time ÷ the last one's, from the samples of `time_in_turn`.
+
+    All calls together show how fast the machine was in a round, far better than any one does.
+    """
+    times = np.log(samples)
+    slowness = np.median(times - np.median(times, axis=1, keepdims=True), axis=0)
+    steady = np.median(times - slowness, axis=1)
+    return list(np.exp(steady - steady[-1]).tolist())
 
 
 def _sample(call: Callable[[], object], count: int) -> float:

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.dtypes import DType
-from fusetune.compiler.ir.scalar import Body
+from fusetune.compiler.ir.scalar import Body, Instruction
 from fusetune.compiler.ir.structured import Generic, Program, loop_name
 
 _FREE = ("input", "constant", "carried", "nonnegative", "bitcast")
@@ -30,7 +30,11 @@ _ELEMENTARY = 22
 @lru_cache(maxsize=4096)
 def body_work(body: Body) -> int:
     """About how many simple instructions one point costs."""
-    return sum(_WORK.get(instruction.op, _ELEMENTARY) for instruction in body.instructions)
+    return sum(map(work_of, body.instructions))
+
+
+def work_of(instruction: Instruction) -> int:
+    return _WORK.get(instruction.op, _ELEMENTARY)
 
 
 def points(op: Generic, program: Program) -> int:

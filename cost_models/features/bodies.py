@@ -7,7 +7,8 @@ from typing import NamedTuple
 from fusetune.compiler.backend.math import expand
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.scalar import READS_LOOPS, Body, Instruction
-from fusetune.compiler.ir.structured import Generic, loop_name
+from fusetune.compiler.ir.structured import Generic, loop, loop_name
+from fusetune.compiler.ir.work import work_of
 
 _MULTIPLICATIONS, _DIVISIONS = (
     ("multiply", "fma"),
@@ -15,6 +16,7 @@ _MULTIPLICATIONS, _DIVISIONS = (
 )
 _FREE = ("input", "constant", "carried", "bitcast", "libm")
 _LATENCIES = {"multiply": 3, "fma": 4, "add": 3, "subtract": 3, "cast": 3, "divide": 11, "sqrt": 15}
+_EXTREME = 7  # cycles of a maximum that keeps NaN
 _GATHER = 12  # instructions
 
 
@@ -22,7 +24,10 @@ class Profile(NamedTuple):
     # Instructions by kind, under the loops that they depend on: they are lifted out of the others.
     work: dict[frozenset[int], Counter[str]]
     latency: int  # cycles along the longest chain
+    recurrence: int  # cycles from one step of a reduction to the next
+    combiners: int
     constants: int
+    live: int  # the most other values that are needed at once
 
 
 @lru_cache(512)
@@ -46,13 +51,55 @@ def profile_of(op: Generic) -> Profile:
         counts["multiplications"] += each.op in _MULTIPLICATIONS
         counts["branches"] += each.op == "libm"
         counts["divisions"] += each.op in _DIVISIONS
+    recurrence = 0
     for position, (value, _, combiner) in zip(body.yields, op.outputs, strict=True):
         term = body.instructions[position]
-        if combiner and not (combiner == "add" and term.op == "multiply" and term.attribute):
+        if combiner == "add" and term.op == "multiply" and term.attribute:
+            recurrence = max(recurrence, _LATENCIES["fma"])
+        elif combiner:
             keeps_nan = value.dtype.is_float and combiner not in ("add", "multiply")
             work.setdefault(everything, Counter())["arithmetic"] += 3 if keeps_nan else 1
+            recurrence = max(recurrence, _EXTREME if keeps_nan else _LATENCIES["add"])
     constants = sum(each.op == "constant" for each in body.instructions)
-    return Profile(work, max(ready, default=0), constants)
+    combiners = sum(bool(each.combiner) for each in op.outputs)
+    return Profile(work, max(ready, default=0), recurrence, combiners, constants, _most_live(body))
+
+
+@lru_cache(512)
+def unshared(op: Generic, row_loop: int, rows: int) -> tuple[float, float]:
+    """The shares of the loads and of the work that are left, as a stencil's rows share some."""
+    name, instructions = loop_name(row_loop), op.body.instructions
+    if len({each.value for each in op.inputs}) == len(op.inputs):
+        return 1, 1
+    numbers: dict[object, int] = {}
+    made: list[set[int]] = [set() for _ in instructions]
+    loads, work = [0, 0], [0, 0]  # that are made, and that the rows would make by themselves
+    for row in range(rows):
+        step, values = {name: loop(row_loop) + row}, list[int]()
+        for position, (kind, dtype, args, attribute) in enumerate(instructions):
+            if kind == "input":
+                value, indices = op.inputs[attribute]
+                attribute = value, *(ix.substitute(index, step) for index in indices or ())
+            elif kind in READS_LOOPS or kind == "carried":
+                attribute = attribute, row
+            key, known = (kind, dtype, attribute, *(values[n] for n in args)), len(numbers)
+            values.append(number := numbers.setdefault(key, known))
+            tally, weight = (
+                (loads, 1) if kind == "input" else (work, work_of(instructions[position]))
+            )
+            tally[0] += weight * (number == known)
+            tally[1] += weight * (number not in made[position])
+            made[position].add(number)
+    return loads[0] / (loads[1] or 1), (work[0] + 1) / (work[1] + 1)
+
+
+def _most_live(body: Body) -> int:
+    live, most = {*body.yields}, 1
+    for position, each in reversed(list(enumerate(body.instructions))):
+        live.discard(position)
+        live.update(n for n in each.args if body.instructions[n].op != "constant")
+        most = max(most, len(live))
+    return most
 
 
 @lru_cache(512)

@@ -8,6 +8,8 @@ from fusetune.compiler.target import CACHE_LINE
 
 PAGE = 4096
 
+Move = tuple[int, float]  # a loop's stride in bytes, and its steps
+
 
 class Footprint(NamedTuple):
     size: float  # bytes, in whole lines
@@ -24,8 +26,8 @@ def total(footprints: Iterable[Footprint]) -> Footprint:
     return Footprint(*map(sum, zip((0, 0, 0, 0), *footprints, strict=True)))
 
 
-def footprint(width: int, moves: Iterable[tuple[int, float]]) -> Footprint:
-    """Of an element of `width` bytes, which each loop moves by some bytes, some number of times."""
+def footprint(width: int, moves: Iterable[Move]) -> Footprint:
+    """Of an element of `width` bytes that loops move."""
     length: float = width
     rows, spacing, reach = 1.0, 0, 0.0  # between the nearest rows, and over the farthest
     pages, last = 0.0, 0

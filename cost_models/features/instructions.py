@@ -1,156 +1,121 @@
-"""Counts the instructions that one op runs on one tile, from its nest alone."""
+"""Counts the instructions that one op runs, and the cycles that they keep the core busy."""
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 
-from fusetune.compiler.ir.work import widest_type
-from fusetune.compiler.planning.nests import SMALL_STRIDE, transposed_rows
-from fusetune.compiler.target import CACHE_LINE, Target
+from fusetune.compiler.ir.work import body_work, is_contraction, widest_type
+from fusetune.compiler.target import Target
 from fusetune.cost_models.features.accesses import Access
-from fusetune.cost_models.features.bodies import profile_of
-from fusetune.cost_models.features.steps import Steps, steps_of
-from fusetune.cost_models.features.tiles import TiledOp, Tiles
+from fusetune.cost_models.features.bodies import profile_of, unshared
+from fusetune.cost_models.features.loads import LoadsAndStores
+from fusetune.cost_models.features.steps import Walk
+from fusetune.cost_models.features.tiles import TiledOp
 
-_LATENCY = 4  # cycles of one step of a reduction
 _WINDOW = 100  # instructions among which a core finds independent work
-_WRITTEN_OUT = 4  # an inner loop of so few steps is no loop
+_FEW_STEPS, _NOT_WRITTEN_OUT = 4, 0.3  # the share of such short loops that remain loops
 
 
-class Census:
-    def __init__(
-        self, op: TiledOp, accesses: Sequence[Access], tiles: Tiles, target: Target
-    ) -> None:
-        nest = op.nest
-        self.compute, self.nest, self.target = op.compute, nest, target
-        self.shapes = shapes = replace(op.shapes, extents=tiles.extents)
-        self.profile = profile_of(shapes.op)
-        sizes, is_dynamic, along = [*tiles.extents], [*tiles.is_dynamic], nest.vector_loop
-        # The compiler cannot see that rows of an unknown length follow one another.
-        if along is not None and not is_dynamic[along]:
-            for outer in shapes.collapsed_into(along, nest.row_loop):
-                sizes[along], sizes[outer] = sizes[along] * sizes[outer], 1
-                is_dynamic[along], is_dynamic[outer] = is_dynamic[along] or is_dynamic[outer], False
-        self.steps = [
-            steps_of(op.compute, n, *each)
-            for n, each in enumerate(zip(sizes, is_dynamic, strict=True))
-        ]
-        self.row = Steps(1, 1, 1) if along is None else self.steps[along]
-        self.registers = max(nest.lanes * widest_type(shapes.op).itemsize / target.vector_bytes, 1)
-        self.counts = defaultdict[str, float](float, tile_visits=1)
+def core_features(
+    op: TiledOp, accesses: Sequence[Access], target: Target
+) -> defaultdict[str, float]:
+    """The counts over all its tiles, and the other features in those that matter most."""
+    found = defaultdict[str, float](float)
+    censuses = [_Census(Walk(op, tiles, target), accesses, target) for tiles in op.kinds]
+    for census, tiles in zip(censuses, op.kinds, strict=True):
+        for name, count in census.counts.items():
+            found[name] += count * tiles.number
+    if not target.has_mask_registers:
+        found |= {f"slow_masked_{kind}": found[f"masked_{kind}"] for kind in ("loads", "stores")}
+    return found | censuses[0].traits()
+
+
+class _Census:
+    """Of one tile."""
+
+    def __init__(self, walk: Walk, accesses: Sequence[Access], target: Target) -> None:
+        self.walk, self.nest, self.op, self.target = walk, walk.nest, walk.op.compute.op, target
+        self.profile, own_loads, own_work = profile_of(self.op), 1.0, 1.0
+        if (number := self.nest.row_loop) is not None:
+            rows = round(walk.steps[number].vectors / walk.steps[number].trips)
+            own_loads, own_work = unshared(self.op, number, rows)
+        memory = LoadsAndStores(walk, accesses, own_loads)
+        self.counts = memory.counts
         self._count_loops()
-        self._count_accesses(accesses)
-        self._count_arithmetic()
+        self._count_arithmetic(own_work)
+        self.in_flight = self.counts["vectors"] / self.counts["iterations"]
+        self._beside = min(self.nest.unroll, self.in_flight) * walk.registers
+        self._count_registers(memory.turning)
+        self._count_cycles()
 
-    @property
-    def in_flight(self) -> float:
-        return self.counts["vectors"] / self.counts["iterations"]
-
-    def _times(self, loops: Collection[int]) -> float:
-        """A value is made once for a register tile, and not again in loops that leave it be."""
-        order, steps = self.nest.order, self.steps
-        around = order[: max((order.index(n) for n in loops), default=-1) + 1]
-        return math.prod(steps[n].vectors if n in loops else steps[n].trips for n in around)
+    def traits(self) -> dict[str, float]:
+        op, nest, walk, counts = self.op, self.nest, self.walk, self.counts
+        trips = (walk.steps[n].trips for n in reversed(nest.order))
+        size = sum(counts[name] for name in ("arithmetic", "loads", "stores", "shuffles"))
+        return {
+            "lanes_used": nest.lanes / self.target.lanes(widest_type(op)),
+            "unroll": nest.unroll,
+            "rows": nest.rows,
+            "in_flight": self.in_flight,
+            "register_pressure": self._pressure,
+            "body_work": body_work(op.body),
+            "body_latency": self.profile.latency,
+            "body_values": self.profile.live,
+            "unrolled_size": size / counts["iterations"],
+            "vector_run": walk.row.lanes / nest.lanes,
+            "inner_trips": next((n for n in trips if n > 1), 1),
+            "tail_steps": walk.row.tail,
+            "overlaps": nest.tail == "overlap" and walk.row.tail > walk.row.masked,
+            "uneven_tiles": any(walk.op.kinds[0].is_dynamic),
+            "element_bytes": widest_type(op).itemsize,
+            "reduces": bool(op.reductions),
+            "recurrence": self.profile.recurrence,
+            "reduces_lanes": nest.vector_loop in op.reductions,
+            "resumes": walk.op.compute.resumes,
+            "is_product": is_contraction(op),
+            "is_copy": walk.op.compute.stage is None,
+        }
 
     def _count_loops(self) -> None:
-        counts, outer = self.counts, 1
-        for each in (self.steps[n] for n in self.nest.order):
-            counts["loop_starts"] += (
-                outer * each.loops * (each.trips > _WRITTEN_OUT or each.checks > 0 or 0.3)
-            )
+        counts, walk, outer = self.counts, self.walk, 1
+        for each in (walk.steps[n] for n in self.nest.order):
+            is_loop = each.trips > _FEW_STEPS or each.checks
+            counts["loop_starts"] += outer * each.loops * (1 if is_loop else _NOT_WRITTEN_OUT)
             counts["size_checks"] += outer * each.checks
             outer *= each.trips
-        counts["iterations"] = outer
-        counts["vectors"] = math.prod(each.vectors for each in self.steps)
-        counts["tail_vectors"] = counts["vectors"] * self.row.tail / self.row.vectors
+        counts["tile_visits"], counts["iterations"] = 1, outer
+        counts["vectors"] = math.prod(each.vectors for each in walk.steps)
+        counts["tail_vectors"] = counts["vectors"] * walk.row.tail / walk.row.vectors
 
-    def _count_accesses(self, accesses: Sequence[Access]) -> None:
-        shapes, nest, counts = self.shapes, self.nest, self.counts
-        shared = 0 if nest.row_loop is None else shapes.slides(nest.row_loop) * (1 - 1 / nest.rows)
-        for access in accesses:
-            moving = [n for n, stride in enumerate(access.strides) if stride != 0]
-            if access.is_written:
-                times = math.prod(self.steps[n].vectors for n in moving)
-                self._access("stores", access, times)
-                self._access("loads", access, times * self.compute.resumes)
-            else:
-                times_read = self._times(moving) * (1 - shared / len(shapes.op.inputs))
-                self._access("loads", access, times_read)
-        for kind in ("loads", "stores") * (not self.target.has_mask_registers):
-            counts[f"slow_masked_{kind}"] = counts[f"masked_{kind}"]
-
-    def _access(self, kind: str, access: Access, times: float) -> None:
-        counts, nest, row, strides = self.counts, self.nest, self.row, access.strides
-        lanes = row.lanes / row.vectors
-        stride = 0 if nest.vector_loop is None or nest.lanes == 1 else strides[nest.vector_loop]
-        masked = row.masked / row.vectors
-        if stride in (0, 1) or (stride == -1 and not masked):
-            counts[kind] += times * (self.registers if stride else 1)
-            counts["shuffles"] += times * (stride == -1)
-            counts[f"masked_{kind}"] += times * masked * bool(stride)
-            counts[f"split_{kind}"] += times * self._split_share(access) * bool(stride)
-            return
-        # The shares of the vectors that are transposed with their neighbours, or picked from rows.
-        together = picked = 0.0
-        whole = 1 - (masked or row.tail / row.vectors * (nest.tail == "peel"))
-        if stride and nest.row_loop is not None and strides[nest.row_loop] == 1:
-            down = self.steps[nest.row_loop]
-            for count, rows in down.blocks:
-                if count and (
-                    side := transposed_rows(stride, rows, nest.lanes, access.buffer.dtype)
-                ):
-                    together += (share := whole * count * (rows - rows % side) / down.vectors)
-                    pieces = self.registers if stride == side else max(lanes / side, 1)
-                    moves = side - 1 if stride == side else math.log2(side) + pieces - 1
-                    counts[kind] += times * share * pieces
-                    counts["shuffles"] += times * share * moves
-        if kind == "loads" and stride and 0 < stride <= min(SMALL_STRIDE, nest.lanes):
-            picked = max(whole - together, 0)
-            counts[kind] += times * picked * stride * self.registers
-            counts["shuffles"] += times * picked * (stride - 1) * self.registers
-        alone = times * max(1 - together - picked, 0) * lanes
-        counts[kind] += alone
-        counts[f"lane_{kind}"] += alone
-        counts["index_work"] += alone * (stride is None) + times * masked * lanes * (row.checks > 0)
-
-    def _split_share(self, access: Access) -> float:
-        """Of an access's vectors, those that span two cache lines."""
-        nest, row, width = self.nest, self.row, access.buffer.dtype.itemsize
-        rows = (
-            stride or 0
-            for n, stride in enumerate(access.strides)
-            if n != nest.vector_loop and self.steps[n].vectors > 1
-        )
-        aligned = math.gcd(nest.lanes, access.alignment, *rows)
-        moved_back = (nest.tail == "overlap") * (row.tail - row.masked) / row.vectors
-        narrow = (nest.tail == "peel") * row.tail / row.vectors
-        spare = (1 - moved_back - narrow) * (nest.lanes - aligned) + moved_back * (nest.lanes - 1)
-        return min(max(spare, 0) * width / CACHE_LINE, 1)
-
-    def _count_arithmetic(self) -> None:
-        op, nest, counts, target = self.shapes.op, self.nest, self.counts, self.target
-        iterations, vectors = counts["iterations"], counts["vectors"]
+    def _count_arithmetic(self, share: float) -> None:
+        op, nest, walk = self.op, self.nest, self.walk
         for loops, work in self.profile.work.items():
-            times = self._times(loops) * (self.registers if nest.vector_loop in loops else 1)
+            times = walk.times(loops) * (walk.registers if nest.vector_loop in loops else 1)
             for kind, count in work.items():
-                counts[kind] += count * times
-        combiners = sum(bool(output.combiner) for output in op.outputs)
-        length = counts["arithmetic"] / vectors / self.registers
-        beside = min(nest.unroll, self.in_flight) * self.registers
-        live = self.in_flight * self.registers * combiners + beside * (1 + (length > 12)) + 1
-        self.pressure = (live + self.profile.constants) / target.vector_registers
-        counts["spills"] = iterations * max(live - target.vector_registers, 0)
+                self.counts[kind] += count * times * share
         if nest.vector_loop in op.reductions:
-            results = math.prod(self.steps[n].vectors for n in op.parallel_loops)
-            steps = math.log2(nest.lanes) + min(nest.unroll, self.row.vectors) / 4
-            counts["lane_reductions"] = results * combiners * steps
-        # A reduction waits for its last step; a long body waits for its own chain of instructions.
-        overlap = max(beside, _WINDOW / max(length, 1)) + 0.3 * min(beside, 4)
-        chains = vectors * self.registers * self.profile.latency / overlap
-        depth = math.prod(self.steps[n].trips for n in op.reductions)
-        hidden = min(depth * (counts["arithmetic"] + counts["loads"]) / iterations / _WINDOW, 1)
-        counts["stall_cycles"] = max(iterations * _LATENCY * bool(combiners) * hidden, chains)
+            results = math.prod(walk.steps[n].vectors for n in op.parallel_loops)
+            steps = math.log2(nest.lanes) + min(nest.unroll, walk.row.vectors) / 4
+            self.counts["lane_reductions"] = results * self.profile.combiners * steps
+
+    def _count_registers(self, turning: float) -> None:
+        counts, profile, registers = self.counts, self.profile, self.target.vector_registers
+        sums = self.in_flight * self.walk.registers * profile.combiners
+        live = sums + self._beside * (profile.live + turning)
+        self._pressure = (live + profile.constants) / registers
+        counts["spills"] = counts["iterations"] * max(live - registers, 0)
+        counts["reloads"] = counts["arithmetic"] * max(1 - 1 / self._pressure, 0)
+
+    def _count_cycles(self) -> None:
+        counts, walk, iterations = self.counts, self.walk, self.counts["iterations"]
+        # A long body waits for its own chain of instructions, unless others run beside it.
+        bodies = counts["vectors"] * walk.registers
+        overlap = max(self._beside, _WINDOW / max(counts["arithmetic"] / bodies, 1))
+        chains = bodies * self.profile.latency / (overlap + 0.3 * min(self._beside, 4))
+        # A reduction waits for its last step, unless it is so short that the next one can begin.
+        depth = math.prod(walk.steps[n].trips for n in self.op.reductions)
+        exposed = min(depth * (counts["arithmetic"] + counts["loads"]) / iterations / _WINDOW, 1)
+        counts["stall_cycles"] = max(chains, iterations * self.profile.recurrence * exposed)
         moves = counts["shuffles"] + counts["lane_loads"] + counts["lane_stores"]
         computing = counts["arithmetic"] + moves + 2 * counts["lane_reductions"]
         counts["busy_cycles"] = max(

@@ -34,6 +34,7 @@ _INSTRUCTIONS = {
     "size_checks": "branches on a size that is known only at run time",
     "lane_reductions": "steps that combine the lanes of a vector",
     "spills": "values that find no register",
+    "reloads": "operands from memory, where values and constants outnumber the registers",
     "tile_visits": "times that an op starts on a tile",
 }
 _MEMORY = {
@@ -48,6 +49,7 @@ _MEMORY = {
 }
 STARTS = {
     "calls": "1 for a kernel, spread evenly over its ops",
+    "scratch_starts": "1 for a kernel that needs scratch and is handed none, spread likewise",
     "pool_starts": "times that work is handed to the thread pool",
 }
 COUNTS = _INSTRUCTIONS | _MEMORY | STARTS
@@ -60,6 +62,8 @@ _OF_AN_OP = {
     "register_pressure": "its live values and constants ÷ the CPU's registers",
     "body_work": "arithmetic instructions for one point",
     "body_latency": "cycles along the longest chain of instructions for one point",
+    "body_values": "the most values that one point needs at once",
+    "unrolled_size": "about how many instructions its register tile has",
     "vector_run": "vectors along its vector loop",
     "inner_trips": "the steps of its innermost loop",
     "inner_stride_lines": "the most cache lines that an address moves in one of those steps",
@@ -68,6 +72,7 @@ _OF_AN_OP = {
     "uneven_tiles": "1 if the size of its tiles is known only at run time",
     "element_bytes": "the size of its widest type",
     "reduces": "1 if it has a reduction loop",
+    "recurrence": "cycles from one step of its reduction to the next",
     "reduces_lanes": "1 if its vector loop is a reduction",
     "resumes": "1 if it adds to the results of earlier tiles",
     "is_product": "1 if it reuses two inputs, as a matrix product does",

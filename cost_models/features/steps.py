@@ -1,8 +1,14 @@
-"""How one of an op's loops gets through a tile. It counts what `vectorise/steps.py` builds."""
+"""How an op's loops get through a tile. It counts the steps that `vectorise/steps.py` builds."""
 
+import math
+from collections.abc import Collection
+from dataclasses import replace
 from typing import NamedTuple
 
 from fusetune.compiler.ir.loops import Compute
+from fusetune.compiler.ir.work import widest_type
+from fusetune.compiler.target import Target
+from fusetune.cost_models.features.tiles import TiledOp, Tiles
 
 
 class Steps(NamedTuple):
@@ -16,7 +22,29 @@ class Steps(NamedTuple):
     blocks: tuple[tuple[int, int], ...] = ()  # of rows: so many register tiles, of so many
 
 
-def steps_of(compute: Compute, number: int, size: int, is_dynamic: bool) -> Steps:
+class Walk:
+    def __init__(self, op: TiledOp, tiles: Tiles, target: Target) -> None:
+        self.op, self.nest = op, (nest := op.nest)
+        sizes, is_dynamic, along = [*tiles.extents], [*tiles.is_dynamic], nest.vector_loop
+        # The compiler cannot see that rows of an unknown length follow one another.
+        if along is not None and not is_dynamic[along]:
+            shapes = replace(op.shapes, extents=tiles.extents)
+            for outer in shapes.collapsed_into(along, nest.row_loop):
+                sizes[along], sizes[outer] = sizes[along] * sizes[outer], 1
+                is_dynamic[along], is_dynamic[outer] = is_dynamic[along] or is_dynamic[outer], False
+        self.steps = [_steps(op.compute, n, size, is_dynamic[n]) for n, size in enumerate(sizes)]
+        self.row = Steps(1, 1, 1) if along is None else self.steps[along]
+        # That one vector takes, which may be wider than the CPU's.
+        self.registers = max(nest.lanes / target.lanes(widest_type(op.compute.op)), 1)
+
+    def times(self, loops: Collection[int]) -> float:
+        """How often a value is made: once for a register tile, not in loops that leave it be."""
+        order, steps = self.nest.order, self.steps
+        around = order[: max((order.index(n) for n in loops), default=-1) + 1]
+        return math.prod(steps[n].vectors if n in loops else steps[n].trips for n in around)
+
+
+def _steps(compute: Compute, number: int, size: int, is_dynamic: bool) -> Steps:
     nest = compute.nest
     assert nest
     step, lanes = nest.step(number), nest.lanes if number == nest.vector_loop else 1

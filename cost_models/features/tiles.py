@@ -109,6 +109,17 @@ class TiledOp:
     def points(self) -> float:
         return sum(each.points for each in self.kinds)
 
+    @cached_property
+    def coverage(self) -> float:
+        """Its points ÷ what they would be if every tile were of the first kind."""
+        return self.points / math.prod([*self.kinds[0].extents, *(n.tiles for n in self.loops)])
+
+    @cached_property
+    def stepping(self) -> dict[int, float]:
+        """Its loops that take several steps in such a tile, from the inside, and how many."""
+        trips = {n: self.kinds[0].extents[n] / self.nest.step(n) for n in self.nest.order[::-1]}
+        return {number: count for number, count in trips.items() if count > 1}
+
 
 def tiled_ops(kernel: TiledKernel, program: Program) -> list[TiledOp]:
     """In execution order, and without those that never run."""

@@ -2,7 +2,7 @@ from pathlib import Path
 
 
 def test_from_an_empty_database_to_scores_and_plugins(cli):
-    collect = "collect --candidates 10 --seed 13 --db t.db"
+    collect = "collect --candidates 10 --timing 0.01 --seed 13 --db t.db"
     assert cli.json(f"{collect} --seconds 0")["programs"] == 0
     assert cli.json(f"{collect} --programs 2")["statuses"] == {"ok": 40}
     cli.out("train --db t.db --out m.json")

@@ -6,7 +6,7 @@ import pytest
 from support.stages import AVX2
 from support.training_data import HOST, SCHEDULES, fill
 
-from fusetune.autotune.learning import fitting, promotion, training
+from fusetune.autotune.learning import promotion, training
 from fusetune.autotune.nightly import lesson
 from fusetune.cost_models.evaluate import Scores
 from fusetune.cost_models.learned import DEFAULT_MODEL, LearnedModel
@@ -22,7 +22,6 @@ def in_use():
 def test_a_model_is_promoted_only_if_no_worse_and_can_be_rolled_back(
     cli, suite, machines, trials, monkeypatch
 ):
-    monkeypatch.setattr(fitting, "_TREES", 40)
     monkeypatch.setattr(training, "_MOST_DISTILLED", 1)
     machines.kinds = [AVX2]  # the same model wherever the tests run
     built_in = json.loads(DEFAULT_MODEL.read_text())["data"]
