@@ -10,11 +10,14 @@ from fusetune.autotune.learning.objective import Case
 from fusetune.cost_models.network import Network, Singles, activations, factors
 
 _WIDTHS = 64, 64
-_PASSES, _FEWEST_STEPS = 20, 200
+_PASSES, _FEWEST_STEPS = 20, 300
 _CASES_IN_A_STEP = 4
 _RATE, _DECAY = 4e-3, 0.5
 _MOMENTUM, _MEMORY = 0.9, 0.99
 _SHAKE = 0.2  # noise on the inputs, in standard deviations, so that no program is known by heart
+# The pull towards the analytical model, which fades as programs are added. With few of them, a
+# network that is left alone does worse than that model on others.
+_PRIOR = 3
 _LEAST_SPREAD = 0.3
 
 
@@ -31,7 +34,7 @@ def fit(cases: Sequence[Case], chance: np.random.Generator) -> Network:
         rows = (np.concatenate([each.inputs for each in batch]) - mean) / spread
         rows += _SHAKE * math.sqrt(12) * (chance.random(rows.shape, np.float32) - 0.5)
         rate = _RATE * min(20 * step / steps, 1 - (step - 1) / steps)
-        slopes = _gradients(network, rows, batch)
+        slopes = _gradients(network, rows, batch, _PRIOR / len(cases))
         for layer, slope, (first, second) in zip(network, slopes, moments, strict=True):
             first += (1 - _MOMENTUM) * (slope - first)
             second += (1 - _MEMORY) * (slope**2 - second)
@@ -54,12 +57,15 @@ def _untrained(widths: Sequence[int], chance: np.random.Generator) -> list[Singl
     return layers
 
 
-def _gradients(network: Network, rows: Singles, batch: Sequence[Case]) -> list[Singles]:
+def _gradients(
+    network: Network, rows: Singles, batch: Sequence[Case], prior: float
+) -> list[Singles]:
     *values, outputs = activations(network, rows)
     parts = np.split(
         factors(outputs), np.cumsum([len(each.inputs) for each in batch[:-1]], dtype=int)
     )
     slopes = np.concatenate([case.gradient(part) for case, part in zip(batch, parts, strict=True)])
+    slopes += prior * len(batch) * (outputs - outputs.mean()) / outputs.size
     found: list[Singles] = []
     for layer, inputs in zip(network[::-1], values[::-1], strict=True):
         found.insert(0, np.vstack([inputs.T @ slopes, slopes.sum(axis=0)]))
