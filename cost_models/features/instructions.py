@@ -103,7 +103,9 @@ class _Census:
         sums = self.in_flight * self.walk.registers * profile.combiners
         live = sums + self._beside * (profile.live + turning)
         self._pressure = (live + profile.constants) / registers
-        counts["spills"] = counts["iterations"] * max(live - registers, 0)
+        # LLVM reorders a body's instructions to save registers, but a sum needs one throughout.
+        counts["spills"] = counts["iterations"] * max(sums + self._beside + 1 - registers, 0)
+        counts["crowded_values"] = counts["iterations"] * max(live - registers, 0)
         counts["reloads"] = counts["arithmetic"] * max(1 - 1 / self._pressure, 0)
 
     def _count_cycles(self) -> None:

@@ -33,7 +33,8 @@ _INSTRUCTIONS = {
     "loop_starts": "times that a loop starts",
     "size_checks": "branches on a size that is known only at run time",
     "lane_reductions": "steps that combine the lanes of a vector",
-    "spills": "values that find no register",
+    "spills": "running results of a reduction that find no register",
+    "crowded_values": "values of a register tile that outnumber the registers",
     "reloads": "operands from memory, where values and constants outnumber the registers",
     "tile_visits": "times that an op starts on a tile",
 }
