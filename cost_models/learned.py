@@ -56,7 +56,7 @@ class LearnedModel:
 
     def doubt(self, kernels: Sequence[Features], target: Target) -> str | None:
         learned = self.data.target
-        if (learned.cpu, learned.vector_bytes) != (target.cpu, target.vector_bytes):
+        if (learned.is_x86, learned.vector_bytes) != (target.is_x86, target.vector_bytes):
             return f"it was learned on another kind of CPU, {learned}"
         name = self.predictor.far_feature(kernels)
         return name and f"the feature {name} is far from all its data"

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.printable import SUITE
-from support.stages import NEON, traced
+from support.stages import AVX2, AVX512, NEON, SSE2, traced
 
 from fusetune import FusetuneError
 from fusetune.autotune.learning.programs import random_workload
@@ -33,11 +33,18 @@ def test_features_are_found_by_name(model_file, kernels):
     assert model.predict(later) == model.predict(kernels)
 
 
-def test_it_is_unsure_of_another_cpu_and_of_what_is_far_from_its_data(model_file, kernels):
+@pytest.mark.parametrize(("home", "other"), [(AVX512, AVX2), (AVX2, AVX512), (SSE2, NEON)])
+def test_it_is_unsure_of_another_kind_of_cpu(model_file, kernels, home, other):
+    model = LearnedModel.load(model_file)
+    model = replace(model, data=replace(model.data, target=home))
+    assert model.doubt(kernels, replace(home, cpu="another maker's")) is None
+    assert "another kind of CPU" in model.doubt(kernels, other)
+
+
+def test_it_is_unsure_of_what_is_far_from_its_data(model_file, kernels):
     model = LearnedModel.load(model_file)
     home, odd = model.data.target, kernels[0] | {"stages": 500}
     assert model.doubt(kernels, home) is None
-    assert "another kind of CPU" in model.doubt(kernels, replace(home, cpu="other"))
     assert "stages is far" in model.doubt([odd], home)
     assert model.doubt([odd, kernels[3]], home) is None  # beside that, the odd one takes no time
 
