@@ -1,6 +1,6 @@
 """How far the cost model replaces the search, on random programs that it was not trained on.
 
-    python benchmarks/guidance.py [--programs 8] [--seeds 3] [--cost-model MODEL]
+    python benchmarks/guidance.py [--programs 16] [--seeds 3] [--cost-model MODEL]
 
 For each program and seed, three schedules are timed side by side: the model's choice, the winner
 of 16 guided trials, and the winner of 128 random ones. Like the tuner, the random search starts
@@ -42,7 +42,7 @@ def speeds(workload, model, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--programs", type=int, default=8)
+    parser.add_argument("--programs", type=int, default=16)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--cost-model")
     options = parser.parse_args()
