@@ -5,23 +5,26 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fusetune.autotune.compiling import compile
-    from fusetune.autotune.history import history
     from fusetune.autotune.jit import jit
     from fusetune.autotune.jit.variants import PerformanceWarning
+    from fusetune.autotune.reporting.history import history
+    from fusetune.autotune.tracing import trace
     from fusetune.autotune.tuner import tune
-    from fusetune.compiler.errors import FusetuneError
+    from fusetune.compiler.errors import ArgumentError, CheckError, FusetuneError, TraceError
     from fusetune.compiler.frontends.mlir import load_mlir
-    from fusetune.compiler.frontends.numpy import trace
     from fusetune.compiler.frontends.specs import parse_spec as spec
-    from fusetune.compiler.ir.structured import Program
-    from fusetune.compiler.kernel import Kernel
+    from fusetune.compiler.fusion.control import operand_limit
+    from fusetune.compiler.ir.program import Program
     from fusetune.compiler.pipeline import fuse
+    from fusetune.compiler.runtime.kernel import Kernel
     from fusetune.compiler.schedule import Knobs, Schedule
-    from fusetune.compiler.transforms.control import operand_limit
     from fusetune.cost_models.plugins import learned_control
     from fusetune.cost_models.protocol import CostModel
+    from fusetune.db.errors import StoreError
 
 __all__ = [
+    "ArgumentError",
+    "CheckError",
     "CostModel",
     "FusetuneError",
     "Kernel",
@@ -29,6 +32,8 @@ __all__ = [
     "PerformanceWarning",
     "Program",
     "Schedule",
+    "StoreError",
+    "TraceError",
     "compile",
     "fuse",
     "history",
@@ -43,22 +48,26 @@ __all__ = [
 
 # Each name loads on first use, so that a program which never tunes never imports Optuna.
 _HOMES = {
+    "ArgumentError": "compiler.errors:ArgumentError",
+    "CheckError": "compiler.errors:CheckError",
     "CostModel": "cost_models.protocol:CostModel",
     "FusetuneError": "compiler.errors:FusetuneError",
-    "Kernel": "compiler.kernel:Kernel",
+    "Kernel": "compiler.runtime.kernel:Kernel",
     "Knobs": "compiler.schedule:Knobs",
     "PerformanceWarning": "autotune.jit.variants:PerformanceWarning",
-    "Program": "compiler.ir.structured:Program",
+    "Program": "compiler.ir.program:Program",
     "Schedule": "compiler.schedule:Schedule",
+    "StoreError": "db.errors:StoreError",
+    "TraceError": "compiler.errors:TraceError",
     "compile": "autotune.compiling:compile",
     "fuse": "compiler.pipeline:fuse",
-    "history": "autotune.history:history",
+    "history": "autotune.reporting.history:history",
     "jit": "autotune.jit:jit",
     "learned_control": "cost_models.plugins:learned_control",
     "load_mlir": "compiler.frontends.mlir:load_mlir",
-    "operand_limit": "compiler.transforms.control:operand_limit",
+    "operand_limit": "compiler.fusion.control:operand_limit",
     "spec": "compiler.frontends.specs:parse_spec",
-    "trace": "compiler.frontends.numpy:trace",
+    "trace": "autotune.tracing:trace",
     "tune": "autotune.tuner:tune",
 }
 

@@ -9,17 +9,17 @@ from fusetune.compiler import pipeline
 from fusetune.compiler.backend.host import host_target
 from fusetune.compiler.backend.jit import compiler_lock
 from fusetune.compiler.errors import ScheduleError
-from fusetune.compiler.ir.structured import Program
-from fusetune.compiler.kernel import Kernel
-from fusetune.compiler.schedule import Schedule
-from fusetune.compiler.target import Target
-from fusetune.compiler.transforms.control import (
+from fusetune.compiler.fusion.control import (
     Answer,
     ConsumerOperand,
     Control,
     Producer,
     scheduled,
 )
+from fusetune.compiler.ir.program import Program
+from fusetune.compiler.runtime.kernel import Kernel
+from fusetune.compiler.schedule import Schedule
+from fusetune.compiler.target import Target
 from fusetune.cost_models.choice import Estimator, choose_knobs, choose_schedule
 from fusetune.cost_models.plugins import load_cost_model
 from fusetune.cost_models.protocol import CostModel
@@ -34,13 +34,15 @@ def compile(
     control: Control | None = None,
     threads: int | None = None,
     cost_model: ModelChoice = None,
+    contract: bool = False,
 ) -> Kernel:
     """Compile a function, for arguments like the examples, or a Program.
 
     Without a `schedule`, the cost model chooses one. A `control` is asked about each legal fusion.
     """
     with compiler_lock:  # a fork must not copy a compile that is half done
-        program, target = program_of(source, *example_args), host_target(threads)
+        program = program_of(source, *example_args, contract=contract)
+        target = host_target(threads)
         schedule = resolve_schedule(program, target, schedule, control, cost_model)
         return Kernel(program, schedule, target)
 

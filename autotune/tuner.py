@@ -10,21 +10,22 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from fusetune.autotune.compiling import ModelChoice
-from fusetune.autotune.measuring.machines import THIS_MACHINE, Machines, open_machines
+from fusetune.autotune.measuring.machines import THIS_MACHINE, Machines
+from fusetune.autotune.measuring.opening import open_machines
 from fusetune.autotune.measuring.worker import Measurer
 from fusetune.autotune.search.space import Space
 from fusetune.autotune.workload import Source, Workload
 from fusetune.compiler import pipeline
 from fusetune.compiler.backend.host import host_target
 from fusetune.compiler.errors import ArgumentError, FusetuneError
-from fusetune.compiler.kernel import Kernel
-from fusetune.compiler.measurement import Measurement, Role
+from fusetune.compiler.runtime.kernel import Kernel
 from fusetune.compiler.schedule import UNFUSED, Schedule
 from fusetune.compiler.target import Target
 from fusetune.compiler.version import CODEGEN_VERSION
 from fusetune.cost_models.choice import Estimator, choose_fusion, choose_knobs
 from fusetune.cost_models.plugins import load_cost_model
 from fusetune.cost_models.protocol import CostModel
+from fusetune.db.measurement import Measurement, Role
 from fusetune.db.store import Store
 
 _FINALISTS, _STARTING_WINNERS = 5, 3
@@ -62,13 +63,14 @@ def tune(
     threads: int | None = None,
     cost_model: ModelChoice = None,
     scheduler: str | None = None,
+    contract: bool = False,
 ) -> Kernel:
     """Measure up to `trials` new schedules, for up to `seconds`, and compile the best one.
 
     Every measurement is stored in `db`, and a later call goes on from there. With the address of
     a Dask `scheduler`, those of its workers that have this machine's kind of CPU do the measuring.
     """
-    workload, target = Workload.of(source, *example_args), host_target(threads)
+    workload, target = Workload.of(source, *example_args, contract=contract), host_target(threads)
     model = load_cost_model(cost_model)
     with Store.open(db) as store, open_machines(scheduler) as machines:
         outcome = run_tuning(

@@ -9,28 +9,30 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from fusetune.autotune.jit.function import undecorated
-from fusetune.autotune.measuring.timing import time_in_turn
+from fusetune.autotune.timing import time_in_turn
+from fusetune.autotune.tracing import is_example, trace, undecorated
 from fusetune.compiler.errors import ArgumentError
-from fusetune.compiler.frontends.numpy import trace
 from fusetune.compiler.frontends.specs import ArraySpec, example_shapes
+from fusetune.compiler.fusion.fma import allow_fma
 from fusetune.compiler.ir.dtypes import Array
+from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.sizes import bind_sizes
-from fusetune.compiler.ir.structured import Argument, Program
-from fusetune.compiler.ir.tensors import from_dlpack
-from fusetune.compiler.ir.trees import flat_tuple, flatten, is_leaf, unflatten
-from fusetune.compiler.measurement import Measurement
+from fusetune.compiler.ir.structured import Argument
+from fusetune.compiler.ir.trees import flat_tuple, flatten, unflatten
 from fusetune.compiler.oracle.reference import Reference
-from fusetune.compiler.oracle.samples import Ranges, sample_arguments
+from fusetune.compiler.oracle.samples import ValueRanges, sample_arguments
+from fusetune.compiler.runtime.dlpack import from_dlpack
+from fusetune.db.measurement import Measurement
 
 Source = Callable[..., Any] | Program
 
 _PAGE = 4096
 
 
-def program_of(source: Source, *example_args: Any) -> Program:
+def program_of(source: Source, *example_args: Any, contract: bool = False) -> Program:
     """The largest example call gives the typical sizes, as a schedule for it serves small ones."""
     if isinstance(source, Program):
+        source = allow_fma(source) if contract else source
         if not (given := _leaves(source, example_args)):
             return source
         largest = max(_calls(given), key=lambda arrays: sum(each.size for each in arrays))
@@ -38,7 +40,7 @@ def program_of(source: Source, *example_args: Any) -> Program:
         return replace(source, typical_sizes=tuple((n, sizes[n]) for n, _ in source.typical_sizes))
     if not callable(source):
         raise ArgumentError(f"expected a function or a Program, but got {type(source).__name__}")
-    program = trace(source, *example_args)
+    program = trace(source, *example_args, contract=contract)
     return program_of(program, *example_args) if program.typical_sizes else program
 
 
@@ -49,9 +51,11 @@ class Workload:
     examples: list[list[Array]]  # the program's arguments, once for each example size
 
     @staticmethod
-    def of(source: Source, *example_args: Any, ranges: Ranges = ()) -> "Workload":
+    def of(
+        source: Source, *example_args: Any, ranges: ValueRanges = (), contract: bool = False
+    ) -> "Workload":
         """Random data stands in for each ArraySpec, and for a Program that has no arguments."""
-        program = program_of(source, *example_args)
+        program = program_of(source, *example_args, contract=contract)
         function = None if isinstance(source, Program) else undecorated(source)
         given = _leaves(program, example_args)
         if not given:
@@ -139,7 +143,7 @@ def _leaves(program: Program, example_args: Sequence[Any]) -> list[Any]:
 
     if program.interface.parameters == flat_tuple(len(example_args)):
         example_args = list(map(typed, example_args, program.arguments))
-    leaves, _ = flatten(example_args, lambda item: isinstance(item, ArraySpec) or is_leaf(item))
+    leaves, _ = flatten(example_args, is_example)
     return list(map(from_dlpack, leaves))
 
 

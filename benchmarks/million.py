@@ -20,11 +20,11 @@ from pathlib import Path
 
 from fusetune.autotune.learning.candidates import random_candidates
 from fusetune.autotune.learning.programs import random_workload
-from fusetune.autotune.nightly.summary import Baseline, Night, Result
+from fusetune.autotune.reporting.summary import Baseline, Night, Result
 from fusetune.compiler.backend.host import host_target
-from fusetune.compiler.measurement import Measurement, Timing
 from fusetune.compiler.version import CODEGEN_VERSION
 from fusetune.db.lookup import best_schedule
+from fusetune.db.measurement import Measurement, Timing
 from fusetune.db.store import Store
 
 PROGRAMS, CANDIDATES, NIGHTS = 60, 40, 365

@@ -17,7 +17,7 @@ import time
 from datetime import timedelta
 from pathlib import Path
 
-from fusetune.autotune.nightly.summary import stored_nights
+from fusetune.autotune.reporting.summary import stored_nights
 from fusetune.db.store import Store
 
 KERNELS = """

@@ -18,7 +18,7 @@ from roofline import Roofline
 from systems import OURS, PEERS, InexpressibleError
 
 import fusetune
-from fusetune.autotune.measuring.timing import time_in_turn
+from fusetune.autotune.timing import time_in_turn
 
 SYSTEMS = PEERS | OURS
 RIVALS = "NumPy", "XLA", "Inductor"  # the speed-up is over these, which run every program

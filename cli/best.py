@@ -14,7 +14,7 @@ def best(
     as_json: Json = False,
 ) -> None:
     """Print the best stored schedule of each program, for this machine."""
-    from fusetune.autotune.describing import describe
+    from fusetune.autotune.reporting.describing import describe
     from fusetune.autotune.sources.selection import select_programs
     from fusetune.compiler.backend.host import host_target
     from fusetune.compiler.version import CODEGEN_VERSION

@@ -33,7 +33,7 @@ def collect(
 ) -> None:
     """Measure random programs to learn from. Run it again to go on where it stopped."""
     from fusetune.autotune.learning import collecting
-    from fusetune.autotune.measuring.machines import open_machines
+    from fusetune.autotune.measuring.opening import open_machines
     from fusetune.db.store import Store
 
     progress = console(stderr=True)

@@ -12,7 +12,7 @@ from fusetune.cli.output import print_json
 from fusetune.compiler.errors import ArgumentError
 
 
-class Format(StrEnum):
+class PluginFormat(StrEnum):
     PYTHON = "python"
     MLIR = "mlir"
 
@@ -23,7 +23,7 @@ def export(
         Path | None,
         Argument(help="A model that `fusetune train` wrote. By default the built-in one."),
     ] = None,
-    format: Annotated[Format, Option(help="The kind of plugin.")] = Format.PYTHON,
+    format: Annotated[PluginFormat, Option(help="The kind of plugin.")] = PluginFormat.PYTHON,
     name: Annotated[
         str | None, Option(help="Its name once it is installed. By default the folder's.")
     ] = None,
@@ -34,9 +34,9 @@ def export(
     from fusetune.cost_models.learned import DEFAULT_MODEL, LearnedModel
 
     learned = LearnedModel.load(model or DEFAULT_MODEL)
-    if format is Format.MLIR and name is not None:
+    if format is PluginFormat.MLIR and name is not None:
         raise ArgumentError("--name is for --format python: the MLIR pass has a fixed name")
-    if format is Format.MLIR:
+    if format is PluginFormat.MLIR:
         name, folder = "fusetune-fuse-elementwise", export_mlir(learned, out)
     else:
         name = plugin_name(out, name)
@@ -45,7 +45,7 @@ def export(
     path = shlex.quote(str(folder) if folder.is_absolute() else f"./{folder}")
     if as_json:
         print_json({"name": name, "format": format, "folder": str(folder)})
-    elif format is Format.MLIR:
+    elif format is PluginFormat.MLIR:
         print(f"Wrote the pass {name} to {path}. Its README.md says how to build and load it.")
     else:
         print(f"Wrote the plugin {name}. Use it with --cost-model {path},")

@@ -12,7 +12,7 @@ from fusetune.compiler.errors import ArgumentError
 from fusetune.compiler.schedule import Schedule
 
 if TYPE_CHECKING:
-    from fusetune.compiler.measurement import Measurement
+    from fusetune.db.measurement import Measurement
     from fusetune.db.store import StoredProgram
 
 _TABLE_ROWS = 30
@@ -36,7 +36,7 @@ def history(
     as_csv: Annotated[bool, Option("--csv", help="Print CSV on stdout.")] = False,
 ) -> None:
     """List the stored measurements, oldest first."""
-    from fusetune.autotune.history import as_frame, select_measurements, spreadsheet_safe
+    from fusetune.autotune.reporting.history import as_frame, select_measurements, spreadsheet_safe
     from fusetune.db.rows import measurement_key
     from fusetune.db.store import Store
 

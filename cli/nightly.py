@@ -11,7 +11,7 @@ from fusetune.cli import output
 from fusetune.cli.options import Json, Out, Scheduler, SuiteFile
 
 if TYPE_CHECKING:
-    from fusetune.autotune.nightly.summary import Night
+    from fusetune.autotune.reporting.summary import Night
 
 _EXITS = {
     "ok": 0,

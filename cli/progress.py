@@ -8,7 +8,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from fusetune.autotune.words import duration
 from fusetune.cli.output import console
-from fusetune.compiler.measurement import Measurement
+from fusetune.db.measurement import Measurement
 
 _SECONDS_BETWEEN_LINES = 5
 

@@ -30,7 +30,7 @@ def replay(
 
     Without an ID, the workload gets its best schedule. The exit status is 1 if it fails.
     """
-    from fusetune.autotune.measuring.machines import open_machines
+    from fusetune.autotune.measuring.opening import open_machines
     from fusetune.autotune.nightly import replaying
     from fusetune.autotune.nightly.suite import load_suite
     from fusetune.db.store import Store

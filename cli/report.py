@@ -24,8 +24,8 @@ def report(
 ) -> None:
     """Write what the database holds as one HTML page, which works offline."""
     from fusetune.autotune.nightly.models import Models
-    from fusetune.autotune.nightly.report.page import render_report
     from fusetune.autotune.nightly.suite import load_suite
+    from fusetune.autotune.reporting.html.page import render_report
     from fusetune.compiler.files import write_text
     from fusetune.cost_models.plugins import load_cost_model
     from fusetune.db.store import Store

@@ -13,7 +13,7 @@ from fusetune.cli.output import print_json
 from fusetune.compiler.errors import ArgumentError
 
 if TYPE_CHECKING:
-    from fusetune.compiler.ir.structured import Program
+    from fusetune.compiler.ir.program import Program
 
 _TIMING_SECONDS = 0.1
 
@@ -44,12 +44,12 @@ def run(
     import numpy as np
 
     from fusetune.autotune.measuring.lock import machine_lock
-    from fusetune.autotune.measuring.timing import time_in_turn
     from fusetune.autotune.sources.arguments import file_in, load_workload
     from fusetune.autotune.sources.arrays import check_destination, write_arrays
+    from fusetune.autotune.timing import time_in_turn
     from fusetune.cli.scheduling import pick_schedule
     from fusetune.compiler.backend.host import host_target
-    from fusetune.compiler.kernel import Kernel
+    from fusetune.compiler.runtime.kernel import Kernel
 
     if files and args:
         raise ArgumentError("give the files with --input too, so that the order is clear")

@@ -6,7 +6,7 @@ from typing import Any
 
 from fusetune.autotune.compiling import resolve_schedule
 from fusetune.compiler.errors import ArgumentError, FormatError, ScheduleError
-from fusetune.compiler.ir.structured import Program
+from fusetune.compiler.ir.program import Program
 from fusetune.compiler.schedule import Knobs, Schedule
 from fusetune.compiler.target import Target
 from fusetune.compiler.version import CODEGEN_VERSION

@@ -10,10 +10,10 @@ from fusetune.cli.output import print_json
 from fusetune.compiler.schedule import Schedule
 
 if TYPE_CHECKING:
-    from fusetune.compiler.ir.structured import Program
+    from fusetune.compiler.ir.program import Program
     from fusetune.compiler.target import Target
 
-Stage: TypeAlias = Literal[
+Listing: TypeAlias = Literal[
     "ir", "schedule", "plan", "fused", "mlir", "loops", "vector", "llvm", "asm"
 ]
 
@@ -22,7 +22,7 @@ Stage: TypeAlias = Literal[
 def show(
     source: options.SourceName,
     args: options.Args = None,
-    emit: Annotated[Stage, Option(help="The stage to print.")] = "fused",
+    emit: Annotated[Listing, Option(help="The stage to print.")] = "fused",
     explain: Annotated[
         bool, Option("--explain", help="Say what became of each fusion edge and each knob.")
     ] = False,
@@ -59,12 +59,12 @@ def show(
         print(text, *([] if notes is None else ["", *notes]), sep="\n")
 
 
-def _render(stage: Stage, program: "Program", schedule: Schedule, target: "Target") -> str:
-    from fusetune.autotune.describing import describe
+def _render(stage: Listing, program: "Program", schedule: Schedule, target: "Target") -> str:
+    from fusetune.autotune.reporting.describing import describe
     from fusetune.compiler import pipeline
     from fusetune.compiler.backend.jit import to_assembly
+    from fusetune.compiler.backend.linalg import print_mlir
     from fusetune.compiler.ir.loop_printer import print_block
-    from fusetune.compiler.linalg import print_mlir
 
     if stage == "ir":
         return str(program)

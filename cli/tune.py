@@ -33,8 +33,8 @@ def tune(
     as_json: Json = False,
 ) -> None:
     """Search for the fastest schedule. Run it again to go on from what is stored."""
-    from fusetune.autotune.describing import describe
-    from fusetune.autotune.measuring.machines import open_machines
+    from fusetune.autotune.measuring.opening import open_machines
+    from fusetune.autotune.reporting.describing import describe
     from fusetune.autotune.sources.arguments import load_workload
     from fusetune.autotune.tuner import run_tuning
     from fusetune.cli.progress import TrialProgress

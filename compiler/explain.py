@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
+from fusetune.compiler.fusion.control import Decision
+from fusetune.compiler.fusion.reshapes import only_drops_unit_dims
 from fusetune.compiler.ir.loops import Compute, Loop, walk
 from fusetune.compiler.ir.structured import Reshape
+from fusetune.compiler.lowering.tails import allows
 from fusetune.compiler.pipeline import Plan, TiledKernel
 from fusetune.compiler.schedule import Knobs, Schedule
-from fusetune.compiler.transforms.control import Decision
-from fusetune.compiler.transforms.reshape_folding import only_drops_unit_dims
-from fusetune.compiler.transforms.tails import allows
 
 _PLACES = {"inline": "into the body", "tile": "into the tile loops"}
 _LIMITS = {

@@ -14,19 +14,24 @@ class WriteError(FusetuneError):
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Gives a draft to write, which takes the file's place unless something fails."""
-    final = Path(os.path.realpath(path))
-    draft = final.parent / f".{uuid.uuid4().hex}.tmp"
+def replacing(path: str | os.PathLike[str], disposable: bool = False) -> Iterator[Path]:
+    """Gives a draft to write, which takes the file's place unless something fails.
+
+    A `disposable` file, such as a cache's, is not waited for, and a link in its place is not
+    followed. Its draft has its suffix, so that whoever clears such files clears a lost draft too.
+    """
+    final = Path(path if disposable else os.path.realpath(path))
+    draft = final.parent / f".{uuid.uuid4().hex}{final.suffix if disposable else '.tmp'}"
     try:
         if final.exists() and not final.is_file():
             raise WriteError(f"cannot write {path}: it is not a regular file")
         try:
             yield draft
-            with draft.open("rb") as file:
-                os.fsync(file.fileno())
-            if final.exists():
-                draft.chmod(final.stat().st_mode)
+            if not disposable:
+                with draft.open("rb") as file:
+                    os.fsync(file.fileno())
+                if final.exists():
+                    draft.chmod(final.stat().st_mode)
             draft.replace(final)
         finally:
             draft.unlink(missing_ok=True)

@@ -12,6 +12,12 @@ from functools import cached_property
 
 from fusetune.compiler.backend.emit import emit_module
 from fusetune.compiler.backend.frame import Frame, lay_out
+from fusetune.compiler.backend.math import expand
+from fusetune.compiler.fusion.control import Advisor, Control, Decision, accept_all, scheduled
+from fusetune.compiler.fusion.elementwise import fuse_elementwise
+from fusetune.compiler.fusion.fma import contract_products, mark_products
+from fusetune.compiler.fusion.grouping import Group, group_ops
+from fusetune.compiler.fusion.reshapes import fold_reshapes
 from fusetune.compiler.ir.loops import (
     Block,
     Fail,
@@ -21,25 +27,21 @@ from fusetune.compiler.ir.loops import (
     map_computes,
     walk,
 )
-from fusetune.compiler.ir.structured import Program, Value
+from fusetune.compiler.ir.program import Program
+from fusetune.compiler.ir.structured import Value
+from fusetune.compiler.lowering.collapse import collapse_loops
+from fusetune.compiler.lowering.in_place import allow_overwriting
+from fusetune.compiler.lowering.padding import pad_and_pack
+from fusetune.compiler.lowering.piecewise import split_pieces
+from fusetune.compiler.lowering.prefetching import prefetch_tiles
+from fusetune.compiler.lowering.tails import split_tile_loops
+from fusetune.compiler.lowering.tiling import tile_and_fuse
+from fusetune.compiler.lowering.vectorise import vectorise
 from fusetune.compiler.planning.buffers import assign_buffers, call_arrays
 from fusetune.compiler.planning.kernels import KernelPlan, plan_kernel
 from fusetune.compiler.planning.nests import with_default_nests
 from fusetune.compiler.schedule import Placement, ReshapeFolding, Schedule
 from fusetune.compiler.target import Target
-from fusetune.compiler.transforms.collapse import collapse_loops
-from fusetune.compiler.transforms.contraction import contract_products, mark_products
-from fusetune.compiler.transforms.control import Advisor, Control, Decision, accept_all, scheduled
-from fusetune.compiler.transforms.elementwise_fusion import fuse_elementwise
-from fusetune.compiler.transforms.grouping import Group, group_ops
-from fusetune.compiler.transforms.in_place import allow_overwriting
-from fusetune.compiler.transforms.padding import pad_and_pack
-from fusetune.compiler.transforms.piecewise import split_pieces
-from fusetune.compiler.transforms.prefetching import prefetch_tiles
-from fusetune.compiler.transforms.reshape_folding import fold_reshapes
-from fusetune.compiler.transforms.tails import split_tile_loops
-from fusetune.compiler.transforms.tiling import tile_and_fuse
-from fusetune.compiler.transforms.vectorise import vectorise
 
 
 @dataclass(frozen=True)
@@ -142,7 +144,7 @@ def with_tails(kernel: TiledKernel) -> Block:
 def lower(planned: Plan) -> Lowered:
     # Collapsing comes after pieces, as it needs addresses without their clamps.
     blocks = (map_computes(with_tails(kernel), collapse_loops) for kernel in planned.kernels)
-    kernels = tuple(map(vectorise, blocks))
+    kernels = tuple(vectorise(block, expand) for block in blocks)
     statements = [statement for block in kernels for statement in walk(block)]
     messages = tuple(dict.fromkeys(each.message for each in statements if isinstance(each, Fail)))
     program = planned.partition.program

@@ -9,16 +9,16 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
-from fusetune.compiler.ir.index import Index
-from fusetune.compiler.ir.scalar import Body
-from fusetune.compiler.ir.structured import Generic, Value
-from fusetune.compiler.linalg.scalars import legalised, op_name
-from fusetune.compiler.transforms.control import (
+from fusetune.compiler.backend.linalg.scalars import legalised, op_name
+from fusetune.compiler.fusion.control import (
     ConsumerOperand,
     Producer,
     frugal,
     fused_input_count,
 )
+from fusetune.compiler.ir.index import Index
+from fusetune.compiler.ir.scalar import Body
+from fusetune.compiler.ir.structured import Generic, Value
 
 DYNAMIC_SIZE = 1024  # what a dimension counts as, if it is known only at run time
 EDGE_FEATURES = {
@@ -52,18 +52,18 @@ WORK = {
 class Split(NamedTuple):
     feature: str
     threshold: float
-    below: "Tree"
-    otherwise: "Tree"
+    below: "DecisionTree"
+    otherwise: "DecisionTree"
 
 
-Tree: TypeAlias = Split | bool  # a leaf says whether to fuse
+DecisionTree: TypeAlias = Split | bool  # a leaf says whether to fuse
 
 
 @dataclass(frozen=True)
 class FusionCallback:
     """A control for `fusetune.fuse` and `fusetune.compile`. It decides what is inlined."""
 
-    tree: Tree
+    tree: DecisionTree
 
     def __call__(self, producer: Producer, operand: ConsumerOperand) -> bool:
         if not isinstance(producer, Generic) or operand.placement == "tile":
@@ -80,7 +80,7 @@ class FusionCallback:
     def from_data(data: Any) -> "FusionCallback":
         """The inverse of a tree's trip through JSON. Raises ValueError if it is none."""
 
-        def read(node: Any) -> Tree:
+        def read(node: Any) -> DecisionTree:
             if isinstance(node, bool):
                 return node
             feature, threshold, below, otherwise = node

@@ -5,13 +5,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from fusetune.compiler import pipeline
-from fusetune.compiler.ir.structured import Program
+from fusetune.compiler.fusion.grouping import Group
+from fusetune.compiler.ir.program import Program
 from fusetune.compiler.pipeline import Partition
 from fusetune.compiler.planning.kernels import KernelPlan
 from fusetune.compiler.planning.options import (
     Choices,
     Options,
-    Size,
+    SizeRange,
     changed_knobs,
     fusion_choices,
     fusion_options,
@@ -21,7 +22,6 @@ from fusetune.compiler.planning.options import (
 )
 from fusetune.compiler.schedule import Knobs, Schedule
 from fusetune.compiler.target import Target
-from fusetune.compiler.transforms.grouping import Group
 from fusetune.cost_models.analytical import AnalyticalModel
 from fusetune.cost_models.features import kernel_features
 from fusetune.cost_models.protocol import CostModel, Features, doubt_of
@@ -135,8 +135,8 @@ def choose_fusion(estimator: Estimator) -> tuple[Schedule, Partition]:
     return fusion_schedule(choices), parts
 
 
-def _nearby(offered: tuple[object, ...] | Size, now: object) -> list[object]:
-    if isinstance(offered, Size):
+def _nearby(offered: tuple[object, ...] | SizeRange, now: object) -> list[object]:
+    if isinstance(offered, SizeRange):
         assert isinstance(now, int)
         sizes = (now // 4, now * 4) if now < offered.most else (now // 4, now // 32)
         return list(dict.fromkeys(min(max(size, 1), offered.most) for size in sizes))

@@ -20,7 +20,7 @@ _PACKAGE_FILES = "__init__.py", "model.json"
 _MLIR_FILES = "CMakeLists.txt", "README.md", "fusion_model.h", "fusion_control.h", "plugin.cpp"
 
 
-class _Code(str):
+class _Verbatim(str):
     """Text of our own, which a template takes as it is."""
 
 
@@ -77,13 +77,13 @@ def _rendered(kind: str, paths: Sequence[str], values: Mapping[str, object]) -> 
         trim_blocks=True,
         finalize=_plain,
     )
-    templates.filters["code"] = _Code
+    templates.filters["code"] = _Verbatim
     return {p: templates.get_template(f"{Path(p).name}.jinja").render(values) for p in paths}
 
 
 def _plain(value: object) -> str:
     """Whatever a model file holds, it reaches a template with no quotes, markup or line breaks."""
-    return value if isinstance(value, _Code) else re.sub(r"[^\w .,()@+-]", " ", str(value))
+    return value if isinstance(value, _Verbatim) else re.sub(r"[^\w .,()@+-]", " ", str(value))
 
 
 def _write(folder: Path, files: Mapping[str, str], take_over: Callable[[], bool]) -> Path:

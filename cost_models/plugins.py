@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fusetune.compiler.errors import FusetuneError
+from fusetune.compiler.fusion.control import Control
 from fusetune.compiler.target import Target
-from fusetune.compiler.transforms.control import Control
 from fusetune.cost_models.analytical import AnalyticalModel
 from fusetune.cost_models.features import FEATURES
 from fusetune.cost_models.learned import DEFAULT_MODEL, LearnedModel

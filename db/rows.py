@@ -11,11 +11,11 @@ from typing import Any
 from sqlalchemy import Connection, Insert, Row, Table, select, update
 from sqlalchemy.dialects import sqlite
 
-from fusetune.compiler.ir.structured import Program
-from fusetune.compiler.measurement import Measurement, timings_from
+from fusetune.compiler.ir.program import Program
 from fusetune.compiler.schedule import Schedule
 from fusetune.compiler.target import Target
 from fusetune.db import tables
+from fusetune.db.measurement import Measurement, timings_from
 
 
 def measurement_key(measurement: Measurement) -> str:

@@ -10,13 +10,13 @@ from typing import Any, Self
 
 from sqlalchemy import ColumnElement, Double, Select, Table, func, select
 
-from fusetune.compiler.ir.structured import Program
-from fusetune.compiler.measurement import Measurement, Role
+from fusetune.compiler.ir.program import Program
 from fusetune.compiler.target import Target
 from fusetune.db import rows, tables
 from fusetune.db.database import Database
 from fusetune.db.errors import NoStoreError, StoreError
 from fusetune.db.location import Location, locate
+from fusetune.db.measurement import Measurement, Role
 
 __all__ = ["NoStoreError", "Store", "StoreError", "StoredProgram"]
 

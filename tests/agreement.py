@@ -11,8 +11,8 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
 import fusetune
+from fusetune.autotune.tracing import trace
 from fusetune.compiler.errors import CheckError, FusetuneError
-from fusetune.compiler.frontends.numpy import trace
 from fusetune.compiler.ir import trees
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.verifier import verify

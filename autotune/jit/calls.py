@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from fusetune.compiler.dispatch import LARGEST_INT, is_variable
 from fusetune.compiler.errors import ArgumentError, TraceError
 from fusetune.compiler.frontends.numpy.tracing import (
     Varying,
@@ -18,22 +17,24 @@ from fusetune.compiler.frontends.numpy.tracing import (
 )
 from fusetune.compiler.ir import trees
 from fusetune.compiler.ir.dtypes import Array, DType
+from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.sizes import bind_sizes
-from fusetune.compiler.ir.structured import Program, Value
+from fusetune.compiler.ir.structured import Value
 from fusetune.compiler.ir.trees import Branch, Static, Tree
+from fusetune.compiler.runtime.dispatch import LARGEST_INT, is_variable
 
 # Something that a program may fix or leave open: a leaf's position, with an axis or one of these.
 Slot: TypeAlias = tuple[int, int | str]
 INT, FLOAT, STRIDES = "int", "float", "strides"
 
 
-class Traced(NamedTuple):
+class Specialisation(NamedTuple):
     program: Program
     passed: tuple[int, ...]  # the leaves that are its arguments
     fixed: dict[Slot, Hashable]
 
 
-class Call:
+class Invocation:
     def __init__(
         self,
         function: Callable[..., Any],
@@ -63,7 +64,7 @@ class Call:
     def arrays(self, passed: Sequence[int]) -> list[Array]:
         return [np.asarray(self.leaves[number]) for number in passed]
 
-    def fits(self, traced: Traced) -> bool:
+    def fits(self, traced: Specialisation) -> bool:
         if not traced.fixed.items() <= self.slots.items():
             return False
         try:
@@ -72,7 +73,7 @@ class Call:
             return False
         return True
 
-    def trace(self, loose: Collection[Slot]) -> Traced:
+    def trace(self, loose: Collection[Slot]) -> Specialisation:
         """A program for this call that leaves the `loose` slots open, or an error."""
         passed: list[int] = []
         examples: list[Any] = []
@@ -93,7 +94,7 @@ class Call:
         ints = (a.value for a, e in zip(program.arguments, examples, strict=True) if type(e) is int)
         _check_magnitudes(program, dict.fromkeys(ints, LARGEST_INT))
         fixed = {slot: value for slot, value in self.slots.items() if slot not in loose}
-        return Traced(program, tuple(passed), fixed)
+        return Specialisation(program, tuple(passed), fixed)
 
     def described(self, fixed: Collection[Slot]) -> dict[str, object]:
         """What a program that fixes these slots takes each argument to be."""

@@ -6,18 +6,19 @@ from collections.abc import Callable, Sequence
 from functools import partial, update_wrapper
 from typing import Any, overload
 
-from fusetune.autotune.jit.calls import FLOAT, INT, Call
-from fusetune.autotune.jit.options import Options
+from fusetune.autotune.jit.calls import FLOAT, INT, Invocation
+from fusetune.autotune.jit.options import JitSettings
 from fusetune.autotune.jit.variants import PerformanceWarning, Variant, Variants
-from fusetune.compiler.backend.cache import CacheChoice
+from fusetune.autotune.tracing import undecorated
 from fusetune.compiler.backend.host import host_target
 from fusetune.compiler.backend.jit import compiler_lock
-from fusetune.compiler.dispatch import Dispatcher, Key, Launcher, adapted, leaves_of
 from fusetune.compiler.errors import ArgumentError
 from fusetune.compiler.frontends.numpy import inlined
 from fusetune.compiler.ir import trees
-from fusetune.compiler.kernel import Kernel
-from fusetune.compiler.overlap import OverlapError
+from fusetune.compiler.runtime.aliasing import OverlapError
+from fusetune.compiler.runtime.cache import CacheChoice
+from fusetune.compiler.runtime.dispatch import Dispatcher, Key, Launcher, adapted, leaves_of
+from fusetune.compiler.runtime.kernel import Kernel
 from fusetune.compiler.schedule import Schedule
 from fusetune.cost_models.protocol import CostModel
 
@@ -26,7 +27,7 @@ class Jitted(Dispatcher):
     __qualname__: str
     __wrapped__: Callable[..., Any]
 
-    def __init__(self, function: Callable[..., Any], options: Options) -> None:
+    def __init__(self, function: Callable[..., Any], options: JitSettings) -> None:
         if not callable(function) or isinstance(function, type | staticmethod):
             raise ArgumentError(
                 f"jit takes a function, not a {type(function).__name__}: give options by name, "
@@ -56,7 +57,7 @@ class Jitted(Dispatcher):
         from fusetune.cost_models.plugins import load_cost_model
         from fusetune.db.store import Store
 
-        call = Call(self.__wrapped__, args, kwargs, leaves_of(args, kwargs))
+        call = Invocation(self.__wrapped__, args, kwargs, leaves_of(args, kwargs))
         with compiler_lock:
             traced = self._variants.trace(call, fix_shapes=True)
         options = self._options
@@ -89,7 +90,7 @@ class Jitted(Dispatcher):
     ) -> Launcher:
         if function := inlined(self.__wrapped__):
             return lambda _: function(*args, **kwargs)
-        call = Call(self.__wrapped__, args, kwargs, leaves)
+        call = Invocation(self.__wrapped__, args, kwargs, leaves)
         with compiler_lock:
             _, traced, kernel = self._variants.find(call) or self._compile(call)
             passed = [call.places[number] for number in traced.passed]
@@ -104,7 +105,7 @@ class Jitted(Dispatcher):
             return function(*args, **kwargs)
         return super()._call_without_key(args, kwargs)
 
-    def _compile(self, call: Call) -> Variant:
+    def _compile(self, call: Invocation) -> Variant:
         traced = self._variants.trace(call)
         variant = Variant(call.family, traced, self._options.kernel(traced.program))
         if self._variants.add(variant):
@@ -125,10 +126,6 @@ class _Method(partial[Any]):
         if name not in ("__name__", "__qualname__", "kernels"):
             raise AttributeError(name)
         return getattr(self.func, name)
-
-
-def undecorated(function: Callable[..., Any]) -> Callable[..., Any]:
-    return function.__wrapped__ if isinstance(function, Jitted) else function
 
 
 def _or_numpy(
@@ -166,5 +163,5 @@ def jit(  # type: ignore[misc]
 
     It gets `schedule`, else the best one in `db`, else the choice of `cost_model`.
     """
-    options = Options(schedule, threads, db, cost_model, cache)
+    options = JitSettings(schedule, threads, db, cost_model, cache)
     return partial(Jitted, options=options) if function is None else Jitted(function, options)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import fusetune.cost_models
-from fusetune.compiler.backend.cache import CacheChoice, DiskCache, open_cache, source_digest
 from fusetune.compiler.backend.host import host_target
 from fusetune.compiler.errors import ArgumentError, ScheduleError
-from fusetune.compiler.ir.structured import Program
-from fusetune.compiler.kernel import Kernel
+from fusetune.compiler.ir.program import Program
+from fusetune.compiler.runtime.cache import CacheChoice, DiskCache, open_cache, source_digest
+from fusetune.compiler.runtime.kernel import Kernel
 from fusetune.compiler.schedule import Schedule
 from fusetune.compiler.target import Target
 from fusetune.compiler.version import CODEGEN_VERSION
@@ -19,7 +19,7 @@ from fusetune.db.lookup import best_schedule
 
 
 @dataclass(frozen=True)
-class Options:
+class JitSettings:
     schedule: Schedule | None
     threads: int | None
     db: str | os.PathLike[str] | None

@@ -5,9 +5,9 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from fusetune.autotune.jit.calls import FLOAT, INT, Call, Slot, Traced
-from fusetune.compiler.dispatch import LARGEST_INT
-from fusetune.compiler.kernel import Kernel
+from fusetune.autotune.jit.calls import FLOAT, INT, Invocation, Slot, Specialisation
+from fusetune.compiler.runtime.dispatch import LARGEST_INT
+from fusetune.compiler.runtime.kernel import Kernel
 
 MOST_VARIANTS = 64
 _KEEPS_CHANGING = 3  # distinct values
@@ -20,7 +20,7 @@ class PerformanceWarning(UserWarning):
 
 class Variant(NamedTuple):
     family: Hashable
-    traced: Traced
+    traced: Specialisation
     kernel: Kernel
 
 
@@ -37,7 +37,7 @@ class Variants:
         self._compiles = 0
         self._last: dict[str, object] = {}
 
-    def find(self, call: Call) -> Variant | None:
+    def find(self, call: Invocation) -> Variant | None:
         """The one that fixes most, as it may have been tuned for just this call."""
         fitting = [v for v in self.all if v.family == call.family and call.fits(v.traced)]
         found = max(reversed(fitting), key=lambda each: len(each.traced.fixed), default=None)
@@ -52,7 +52,7 @@ class Variants:
             del self.all[0]
         return is_full
 
-    def trace(self, call: Call, fix_shapes: bool = False) -> Traced:
+    def trace(self, call: Invocation, fix_shapes: bool = False) -> Specialisation:
         """Leaves open all floats and whatever keeps changing, as far as the function allows."""
         history = self._histories.setdefault(call.family, _History())
         if len(self._histories) > MOST_VARIANTS:
@@ -81,7 +81,7 @@ class Variants:
                     history.refusals |= dict.fromkeys(slots, str(error))
         return traced
 
-    def count(self, call: Call, traced: Traced) -> None:
+    def count(self, call: Invocation, traced: Specialisation) -> None:
         """Warns, once, if there seems to be no end to compiling."""
         self._compiles += 1
         if self._compiles not in (_SUSPICIOUS - 1, _SUSPICIOUS):
@@ -101,7 +101,7 @@ class Variants:
             )
 
 
-def _worth_opening(call: Call, history: _History, fix_shapes: bool) -> list[list[Slot]]:
+def _worth_opening(call: Invocation, history: _History, fix_shapes: bool) -> list[list[Slot]]:
     """Groups of slots, each of which is opened as a whole or not at all."""
     counts = {
         slot: len(history.values[slot]) for slot in call.slots if slot not in history.refusals

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from fusetune.autotune.search.kernel_space import option_weights
-from fusetune.compiler.ir.structured import Program
+from fusetune.compiler.fusion.grouping import Group
+from fusetune.compiler.ir.program import Program
 from fusetune.compiler.pipeline import Partition
 from fusetune.compiler.planning.options import (
     Choices,
     Options,
-    Size,
+    SizeRange,
     changed_knobs,
     fusion_choices,
     fusion_options,
@@ -20,7 +21,6 @@ from fusetune.compiler.planning.options import (
 )
 from fusetune.compiler.schedule import Knobs, Schedule
 from fusetune.compiler.target import Target
-from fusetune.compiler.transforms.grouping import Group
 from fusetune.cost_models.analytical import AnalyticalModel
 from fusetune.cost_models.choice import Estimate, Estimator
 
@@ -76,8 +76,8 @@ def _changed(
 
 
 def _drawn(names: list[str], options: Options, chance: random.Random) -> Choices:
-    def value(offered: tuple[object, ...] | Size) -> object:
-        if isinstance(offered, Size):
+    def value(offered: tuple[object, ...] | SizeRange) -> object:
+        if isinstance(offered, SizeRange):
             return round(math.exp(chance.uniform(0, math.log(offered.most))))
         return chance.choice(offered)
 

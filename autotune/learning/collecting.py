@@ -12,10 +12,10 @@ from fusetune.autotune.learning.programs import program_name, random_workload
 from fusetune.autotune.measuring.machines import THIS_MACHINE, Machines
 from fusetune.autotune.measuring.worker import Measurer
 from fusetune.compiler.backend.host import host_target
-from fusetune.compiler.measurement import Measurement, Role
 from fusetune.compiler.schedule import Schedule
 from fusetune.compiler.target import Target
 from fusetune.compiler.version import CODEGEN_VERSION
+from fusetune.db.measurement import Measurement, Role
 from fusetune.db.store import Store
 
 _MOST_AT_ONCE = 8  # programs that compile side by side

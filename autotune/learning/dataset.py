@@ -9,12 +9,13 @@ import pandas as pd
 
 from fusetune.compiler.backend.host import host_target
 from fusetune.compiler.errors import FusetuneError
-from fusetune.compiler.measurement import Measurement, Sizes, drift_factors
+from fusetune.compiler.ir.sizes import Sizes
 from fusetune.compiler.schedule import Schedule
 from fusetune.compiler.target import Target
 from fusetune.compiler.version import CODEGEN_VERSION
 from fusetune.cost_models.features import program_features
 from fusetune.cost_models.features.table import KernelFeatures
+from fusetune.db.measurement import Measurement, drift_factors
 from fusetune.db.store import Store
 
 # A case is a program at one example size. A call's seconds are those of all its kernels together.

@@ -8,11 +8,18 @@ from typing import TypeAlias
 import numpy as np
 
 from fusetune.compiler import pipeline
-from fusetune.compiler.ir.structured import Generic, Program
+from fusetune.compiler.fusion.control import ConsumerOperand, Producer, frugal
+from fusetune.compiler.ir.program import Program
+from fusetune.compiler.ir.structured import Generic
 from fusetune.compiler.schedule import Schedule
 from fusetune.compiler.target import Target
-from fusetune.compiler.transforms.control import ConsumerOperand, Producer, frugal
-from fusetune.cost_models.callback import EDGE_FEATURES, FusionCallback, Split, Tree, edge_features
+from fusetune.cost_models.callback import (
+    EDGE_FEATURES,
+    DecisionTree,
+    FusionCallback,
+    Split,
+    edge_features,
+)
 from fusetune.cost_models.choice import Estimator
 from fusetune.cost_models.features.table import Floats
 from fusetune.cost_models.protocol import CostModel
@@ -72,7 +79,7 @@ def _gains(
         yield [*edges[edge].values(), min(max(gain, -_LARGEST_GAIN), _LARGEST_GAIN)]
 
 
-def _grown(edges: Floats, gains: Floats, depth: int) -> Tree:
+def _grown(edges: Floats, gains: Floats, depth: int) -> DecisionTree:
     """Splits as in a regression tree, but keeps only the splits that change decisions for good."""
     leaf = bool(gains.sum() >= 0)
     if not depth or len(gains) < 2 * _FEWEST_IN_A_LEAF:

@@ -8,7 +8,7 @@ from fusetune.autotune.learning.collecting import relative_times
 from fusetune.autotune.measuring.worker import Worker
 from fusetune.autotune.workload import Workload
 from fusetune.compiler import pipeline
-from fusetune.compiler.ir.structured import Program
+from fusetune.compiler.ir.program import Program
 from fusetune.compiler.schedule import Schedule
 from fusetune.compiler.target import Target
 from fusetune.cost_models.choice import Estimator, choose_fusion

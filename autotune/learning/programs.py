@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from fusetune.autotune.tracing import trace
 from fusetune.autotune.workload import Workload
-from fusetune.compiler.frontends.numpy import trace
 from fusetune.compiler.ir.dtypes import Array
 
-Shape = tuple[int, ...]
+Extents = tuple[int, ...]
 
 _MOST_ELEMENTS = 6_000_000  # of all arguments, and of a pairwise step
 _MOST_PRODUCTS = 150_000_000
@@ -44,7 +44,7 @@ def random_workload(seed: int, number: int) -> Workload:
     name, arrays = program_name(seed, number), list[Array]()
     data = np.random.default_rng([seed, number])
 
-    def new_array(shape: Shape, dtype: str) -> Array:
+    def new_array(shape: Extents, dtype: str) -> Array:
         low, high = (0, 256) if dtype == "u1" else (-1.5, 1.5)
         arrays.append(data.uniform(low, high, shape).astype(dtype))
         return arrays[-1]
@@ -62,7 +62,7 @@ def random_workload(seed: int, number: int) -> Workload:
 class _Author:
     """Each step takes the value so far. One that does not suit its shape gives it back as it is."""
 
-    def __init__(self, name: str, argument: Callable[[Shape, str], Any]) -> None:
+    def __init__(self, name: str, argument: Callable[[Extents, str], Any]) -> None:
         self.chance, self.argument = random.Random(name), argument
         self.dtype = self.chance.choice(("f4", "f4", "f8"))
         self.room = _MOST_ELEMENTS
@@ -96,7 +96,7 @@ class _Author:
         others = [each for each in self.earlier if each is not first and each is not x]
         return (x, chance.choice(others)) if others and chance.random() < 0.15 else (x,)
 
-    def new(self, shape: Shape) -> Any:
+    def new(self, shape: Extents) -> Any:
         self.room -= math.prod(shape)
         return self.argument(shape, self.dtype)
 
@@ -207,7 +207,7 @@ class _Author:
             return x @ np.swapaxes(self.new((*batch, width, depth)), -1, -2) * depth**-0.5
         return x @ self.new((*batch, depth, width)) * depth**-0.5
 
-    def _shape(self) -> Shape:
+    def _shape(self) -> Extents:
         ranges = (2_000, 50_000), (50_000, 1_200_000), (50_000, 1_200_000), (200_000, 3_000_000)
         left, shape = self._size(*self.chance.choice(ranges)), list[int]()
         for _ in range(self.chance.choice((0, 1, 1, 1, 1, 1, 2, 2, 3))):

@@ -7,11 +7,11 @@ from fusetune.autotune.learning.dataset import dataset_of
 from fusetune.autotune.learning.scoring import Rankings, predictions, rankable
 from fusetune.autotune.learning.training import train_on
 from fusetune.compiler.errors import FusetuneError
-from fusetune.compiler.measurement import Measurement
 from fusetune.compiler.target import Target
 from fusetune.compiler.version import CODEGEN_VERSION
 from fusetune.cost_models.evaluate import Scores
 from fusetune.cost_models.learned import LearnedModel
+from fusetune.db.measurement import Measurement
 from fusetune.db.store import Store
 
 LEAST_PROGRAMS = 6

@@ -5,15 +5,15 @@ import statistics
 from collections.abc import Sequence
 from functools import cached_property, lru_cache, partial
 
-from fusetune.autotune.measuring.timing import shares_of_last, time_in_turn
+from fusetune.autotune.timing import shares_of_last, time_in_turn
 from fusetune.autotune.workload import Workload
 from fusetune.compiler.errors import CheckError, ScheduleError
-from fusetune.compiler.ir.structured import Program
-from fusetune.compiler.kernel import Kernel
-from fusetune.compiler.measurement import Measurement, Status, Timing
+from fusetune.compiler.ir.program import Program
+from fusetune.compiler.runtime.kernel import Kernel
 from fusetune.compiler.schedule import Schedule
 from fusetune.compiler.target import Target
 from fusetune.compiler.version import CODEGEN_VERSION
+from fusetune.db.measurement import Measurement, Status, Timing
 
 _KEPT_KERNELS = 256
 

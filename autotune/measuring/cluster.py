@@ -22,10 +22,10 @@ from fusetune.autotune.measuring.machines import ClusterError, Machines
 from fusetune.autotune.measuring.worker import Meanwhile, Measurer, Worker
 from fusetune.autotune.workload import Workload
 from fusetune.compiler.backend.host import host_target
-from fusetune.compiler.measurement import Measurement
 from fusetune.compiler.schedule import Schedule
 from fusetune.compiler.target import Target
 from fusetune.compiler.version import CODEGEN_VERSION
+from fusetune.db.measurement import Measurement
 
 _CONNECT_SECONDS, _PATIENCE_SECONDS, _POLL_SECONDS = 10, 60, 0.5
 _MOST_LOSSES = 3  # of workers under one candidate, which is then taken for the cause

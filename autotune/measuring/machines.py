@@ -1,8 +1,5 @@
 """Where candidates are measured: on this machine, unless a cluster is named."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-
 from fusetune.autotune.measuring.bench import Yardstick
 from fusetune.autotune.measuring.worker import Measurer, Worker
 from fusetune.autotune.workload import Workload
@@ -27,18 +24,3 @@ class Machines:
 
 
 THIS_MACHINE = Machines()
-
-
-@contextmanager
-def open_machines(scheduler: str | None) -> Iterator[Machines]:
-    if scheduler is None:
-        yield THIS_MACHINE
-        return
-    try:
-        from fusetune.autotune.measuring.cluster import Cluster
-    except ModuleNotFoundError as error:
-        raise ClusterError(
-            f"a scheduler needs the package {error.name}: install fusetune with the extra `cluster`"
-        ) from None
-    with closing(Cluster(scheduler)) as cluster:
-        yield cluster

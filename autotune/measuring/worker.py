@@ -10,10 +10,10 @@ from fusetune.autotune.measuring.child import Child, ChildError, ChildTimeoutErr
 from fusetune.autotune.measuring.lock import check_lock
 from fusetune.autotune.workload import Workload
 from fusetune.compiler.errors import FusetuneError
-from fusetune.compiler.measurement import Measurement, Status
 from fusetune.compiler.schedule import Schedule
 from fusetune.compiler.target import Target
 from fusetune.compiler.version import CODEGEN_VERSION
+from fusetune.db.measurement import Measurement, Status
 
 _START_SECONDS = 120
 

@@ -11,15 +11,15 @@ from fusetune.autotune.measuring.machines import Machines
 from fusetune.autotune.nightly import regression
 from fusetune.autotune.nightly.loading import Shelf
 from fusetune.autotune.nightly.suite import Entry
-from fusetune.autotune.nightly.summary import Baseline, Result, Status
+from fusetune.autotune.reporting.summary import Baseline, Result, Verdict
 from fusetune.autotune.tuner import run_tuning, stored_winner
 from fusetune.autotune.words import counted, duration, factor
 from fusetune.compiler.errors import FusetuneError
-from fusetune.compiler.measurement import Measurement
 from fusetune.compiler.schedule import Schedule
 from fusetune.compiler.target import Target
 from fusetune.compiler.version import CODEGEN_VERSION
 from fusetune.cost_models.learned import LearnedModel
+from fusetune.db.measurement import Measurement
 from fusetune.db.store import Store
 
 _TIMING_SECONDS, _MARGIN = 0.3, 1.2
@@ -185,7 +185,7 @@ class Job:
         self.schedule, self.can_tune = None, False
         self._log(f"FAILED: {message}")
 
-    def _verdict(self, baseline: Baseline) -> tuple[Status, str]:
+    def _verdict(self, baseline: Baseline) -> tuple[Verdict, str]:
         threshold = self.context.threshold
         if self.is_edited:
             schedule = Schedule.from_json(json.dumps(baseline.schedule))

@@ -17,17 +17,18 @@ from functools import partial
 from typing import Literal
 
 from fusetune.autotune.measuring.lock import check_lock
-from fusetune.autotune.measuring.machines import THIS_MACHINE, ClusterError, open_machines
+from fusetune.autotune.measuring.machines import THIS_MACHINE, ClusterError
+from fusetune.autotune.measuring.opening import open_machines
 from fusetune.autotune.nightly import budget
 from fusetune.autotune.nightly.clock import left_until, run_until
 from fusetune.autotune.nightly.job import Context, Job
-from fusetune.autotune.nightly.junit import junit
-from fusetune.autotune.nightly.lesson import Lesson
 from fusetune.autotune.nightly.loading import Shelf, load_entry
 from fusetune.autotune.nightly.models import Models
-from fusetune.autotune.nightly.report.page import render_report
+from fusetune.autotune.nightly.retraining import Retraining
 from fusetune.autotune.nightly.suite import ConfigurationError, Suite
-from fusetune.autotune.nightly.summary import Night, last_results
+from fusetune.autotune.reporting.html.page import render_report
+from fusetune.autotune.reporting.junit import junit
+from fusetune.autotune.reporting.summary import Night, last_results
 from fusetune.autotune.words import counted
 from fusetune.compiler.errors import FusetuneError, cause_of
 from fusetune.compiler.files import write_text
@@ -75,7 +76,7 @@ class _Shift:
             for target in targets[entry.threads]
         ]
         ((commonest, _),) = Counter(job.target for job in self.jobs).most_common(1)
-        self.lesson = Lesson(suite, commonest, context, models)
+        self.retraining = Retraining(suite, commonest, context, models)
         self.night = Night(
             suite=suite.name,
             file=str(suite.path),
@@ -88,7 +89,7 @@ class _Shift:
     def run(self) -> Night:
         night, end = self.night, self.start + self.night.budget - budget.EXIT_SECONDS
         learning_end = end - budget.OUTPUTS.of(night.budget)
-        judging_end = learning_end - self.lesson.seconds
+        judging_end = learning_end - self.retraining.seconds
         self.log(f"{counted(len(self.jobs), 'workload')}, {night.budget:.0f} s, into {self.store}")
         try:
             self._load(judging_end)
@@ -97,7 +98,7 @@ class _Shift:
             for job in sorted(self.jobs, key=lambda job: not job.is_suspect):
                 _attempt(job.judge, [job], learning_end)
             programs = [each.program for each in night.workloads if each.program]
-            night.model = self.lesson.run(programs, learning_end)
+            night.model = self.retraining.run(programs, learning_end)
             self.log(f"model: {night.model.outcome}: {night.model.message}")
             statuses = {each.status for each in night.workloads}
             if statuses == {"skipped"}:

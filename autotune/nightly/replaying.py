@@ -7,8 +7,8 @@ from fusetune.autotune.tuner import stored_winner
 from fusetune.autotune.words import listed
 from fusetune.autotune.workload import Workload
 from fusetune.compiler.errors import ArgumentError
-from fusetune.compiler.measurement import Measurement
 from fusetune.compiler.schedule import Schedule
+from fusetune.db.measurement import Measurement
 from fusetune.db.store import Store
 
 _SECONDS, _TIMEOUT = 0.1, 600

@@ -10,20 +10,20 @@ import numpy as np
 
 from fusetune.autotune.search.correction import Correction
 from fusetune.autotune.search.study import Study
-from fusetune.compiler.ir.structured import Program
+from fusetune.compiler.fusion.grouping import Group
+from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.work import body_work, points
-from fusetune.compiler.measurement import Measurement
 from fusetune.compiler.pipeline import Partition
 from fusetune.compiler.planning.options import (
     Options,
-    Size,
+    SizeRange,
     changed_knobs,
     kernel_choices,
     kernel_options,
 )
 from fusetune.compiler.schedule import FrozenMap, Knobs
-from fusetune.compiler.transforms.grouping import Group
 from fusetune.cost_models.choice import Estimate, Estimator
+from fusetune.db.measurement import Measurement
 
 T = TypeVar("T")
 Entries = FrozenMap[Knobs]  # of `Schedule.kernels`, for one kernel
@@ -149,7 +149,7 @@ class KernelSpace:
             asked = self._study.ask(list(names))
             # TPE stays near the sizes that it has seen, so half of them are doubled or halved.
             for name, offered in self._options.items():
-                if name in asked and isinstance(offered, Size) and self._random.random() < 0.5:
+                if name in asked and isinstance(offered, SizeRange) and self._random.random() < 0.5:
                     factor = self._random.choice((0.25, 0.5, 2, 2, 4))
                     asked[name] = min(max(round(now[name] * factor), 1), offered.most)
             if changes := {name: value for name, value in asked.items() if value != now.get(name)}:

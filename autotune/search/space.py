@@ -13,7 +13,6 @@ from dataclasses import dataclass, replace
 
 from fusetune.autotune.search.kernel_space import KernelSpace, pick
 from fusetune.autotune.search.study import Study
-from fusetune.compiler.measurement import Measurement, drift_factors
 from fusetune.compiler.pipeline import Partition
 from fusetune.compiler.planning.options import (
     Choices,
@@ -23,6 +22,7 @@ from fusetune.compiler.planning.options import (
 )
 from fusetune.compiler.schedule import Knobs, Schedule
 from fusetune.cost_models.choice import Estimator
+from fusetune.db.measurement import Measurement, drift_factors
 
 _PROPOSALS = 8
 _BROAD = 3  # how much more often a program-wide option changes than one edge

@@ -7,7 +7,7 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
 from optuna.trial import TrialState
 
-from fusetune.compiler.planning.options import Choices, Options, Size
+from fusetune.compiler.planning.options import Choices, Options, SizeRange
 
 _RANDOM_TRIALS = 6
 
@@ -18,7 +18,7 @@ class Study:
     def __init__(self, options: Options, seed: int) -> None:
         self._distributions: dict[str, BaseDistribution] = {
             name: IntDistribution(1, each.most, log=True)
-            if isinstance(each, Size)
+            if isinstance(each, SizeRange)
             else CategoricalDistribution(each)
             for name, each in options.items()
         }

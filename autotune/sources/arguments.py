@@ -17,8 +17,8 @@ from fusetune.autotune.workload import Source, Workload, program_of
 from fusetune.compiler.errors import ArgumentError
 from fusetune.compiler.frontends.specs import ArraySpec, parse_spec
 from fusetune.compiler.ir.dtypes import Array
-from fusetune.compiler.ir.structured import Program
-from fusetune.compiler.oracle.samples import Ranges
+from fusetune.compiler.ir.program import Program
+from fusetune.compiler.oracle.samples import ValueRanges
 
 
 def load_program(name: str, texts: Sequence[str] | None) -> Program:
@@ -27,7 +27,7 @@ def load_program(name: str, texts: Sequence[str] | None) -> Program:
         return program_of(*call)
 
 
-def load_workload(name: str, texts: Sequence[str] | None, ranges: Ranges = ()) -> Workload:
+def load_workload(name: str, texts: Sequence[str] | None, ranges: ValueRanges = ()) -> Workload:
     call = _load_call(name, texts or ())
     with running_user_code():
         return Workload.of(*call, ranges=ranges)

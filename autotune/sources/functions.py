@@ -13,7 +13,7 @@ from types import ModuleType
 from fusetune.autotune.sources.user_code import SourceError, running_user_code
 from fusetune.autotune.words import listed
 from fusetune.autotune.workload import Source
-from fusetune.compiler.ir.structured import Program
+from fusetune.compiler.ir.program import Program
 
 MLIR_SUFFIXES = (".mlir", ".mlirbc")
 _FORMS = "write FILE.py:FUNCTION, PACKAGE.MODULE:FUNCTION or FILE.mlir"

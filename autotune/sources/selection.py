@@ -34,7 +34,7 @@ def select_programs(
 def _name_or_hash(text: str, args: Sequence[str] | None) -> str:
     from fusetune.autotune.sources.arguments import load_program
     from fusetune.autotune.sources.functions import load_source
-    from fusetune.compiler.ir.structured import Program
+    from fusetune.compiler.ir.program import Program
 
     source = load_program(text, args) if args else load_source(text)
     if isinstance(source, Program):

@@ -7,7 +7,7 @@ from typing import TypeGuard
 
 from fusetune.compiler.backend.frame import SETTINGS, WORKER, Frame
 from fusetune.compiler.backend.instructions import (
-    Operand,
+    Register,
     any_lane,
     call_libm,
     cast,
@@ -17,7 +17,7 @@ from fusetune.compiler.backend.instructions import (
     type_suffix,
     write_instruction,
 )
-from fusetune.compiler.backend.writer import Writer
+from fusetune.compiler.backend.writer import LlvmWriter
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.index import Index
@@ -30,8 +30,8 @@ from fusetune.compiler.ir.loops import (
     Loop,
     Prefetch,
     Statement,
-    Store,
     When,
+    Write,
     walk,
 )
 
@@ -56,11 +56,11 @@ def emit_module(kernels: Sequence[Block], frame: Frame, messages: Sequence[str])
     """The entry point gives 0, or 1 more than the position of a failed check's message."""
     module = _Module(frame, messages)
     for number, block in enumerate(kernels):
-        kernel = _Function(module, number)
+        kernel = _FunctionEmitter(module, number)
         kernel.out.bind(WORKER, "0")
         kernel.block(block)
         kernel.finish(f"internal void @kernel{number}(ptr %objects)", "void")
-    entry = _Function(module, -1)
+    entry = _FunctionEmitter(module, -1)
     out = entry.out
     for number in range(len(kernels) + 1):
         if len(kernels) > 1:
@@ -78,12 +78,12 @@ def emit_module(kernels: Sequence[Block], frame: Frame, messages: Sequence[str])
     return "\n".join([*module.functions, *sorted(module.declarations), ""])
 
 
-class _Function:
+class _FunctionEmitter:
     def __init__(self, module: _Module, kernel: int, in_task: bool = False) -> None:
         self.module, self.kernel, self.in_task = module, kernel, in_task
-        self.out = Writer(module.declarations)
-        self.values: dict[str, Operand] = {}
-        self.accumulators: dict[str, Operand] = {}
+        self.out = LlvmWriter(module.declarations)
+        self.values: dict[str, Register] = {}
+        self.accumulators: dict[str, Register] = {}
         if in_task:
             self.out.line("%objects = load ptr, ptr %context")
         settings = self._array(len(module.frame.arrays))
@@ -104,10 +104,10 @@ class _Function:
                 case Let(op="libm"):
                     self._libm(statement, block[position:])
                 case Let(name, _, dtype, lanes):
-                    self.values[name] = Operand(self._let(statement), dtype, lanes)
+                    self.values[name] = Register(self._let(statement), dtype, lanes)
                 case Assign(variable, value):
                     self.accumulators[variable] = self.values[value]
-                case Store():
+                case Write():
                     self._store(statement)
                 case Prefetch(buffer, address):
                     args = [f"ptr {self._pointer(buffer, address)}", *_READ_INTO_L2]
@@ -178,17 +178,17 @@ class _Function:
             last = out.block
         self._join(carried, before, last)
 
-    def _carried(self, body: Block) -> dict[str, Operand]:
+    def _carried(self, body: Block) -> dict[str, Register]:
         if not self.accumulators:
             return {}
         assigned = {each.variable for each in walk(body) if isinstance(each, Assign)}
         return {name: value for name, value in self.accumulators.items() if name in assigned}
 
-    def _phi(self, name: str, old: Operand, before: str, last: str) -> str:
+    def _phi(self, name: str, old: Register, before: str, last: str) -> str:
         new = self.accumulators[name].text
         return f"phi {llvm_type(old.dtype, old.lanes)} [{old.text}, %{before}], [{new}, %{last}]"
 
-    def _join(self, carried: dict[str, Operand], skipped_from: str | None, last: str) -> None:
+    def _join(self, carried: dict[str, Register], skipped_from: str | None, last: str) -> None:
         for name, old in carried.items() if skipped_from else ():
             joined = self.out.value(self._phi(name, old, str(skipped_from), last))
             self.accumulators[name] = old._replace(text=joined)
@@ -206,7 +206,7 @@ class _Function:
         out.scopes[0].lines.insert(0, f"  {context} = alloca i64, i32 {len(passed) + 1}")
         out.line(f"store ptr %objects, ptr {context}")
 
-        task = _Function(self.module, self.kernel, in_task=True)
+        task = _FunctionEmitter(self.module, self.kernel, in_task=True)
         for position, name in enumerate(passed, 1):
             place = out.value(f"getelementptr i64, ptr {context}, i64 {position}")
             out.line(f"store i64 {out.variables[name][0]}, ptr {place}")
@@ -245,7 +245,7 @@ class _Function:
             lets = list(filter(is_ready, takewhile(is_ready, rest)))
             vectors = [[self.values[name] for name in each.args] for each in lets]
             for each, text in zip(lets, call_libm(self.out, first.attribute, vectors), strict=True):
-                self.values[each.name] = Operand(text, each.dtype, each.lanes)
+                self.values[each.name] = Register(text, each.dtype, each.lanes)
 
     def _let(self, let: Let) -> str:
         out, args = self.out, [self.values[name] for name in let.args]
@@ -255,7 +255,7 @@ class _Function:
             case "index":
                 return out.index(let.attribute)
             case "lanes_below":
-                count = Operand(
+                count = Register(
                     out.value(f"trunc i64 {out.index(let.attribute)} to i32"), DType.I32, 1
                 )
                 lanes = f"<{let.lanes} x i32> {numbers('i32', range(let.lanes))}"
@@ -264,21 +264,21 @@ class _Function:
                 stored = _stored(let.dtype)
                 read = self._load if let.op == "load" else self._gather
                 loaded = read(let._replace(dtype=stored), args)
-                return cast(out, Operand(loaded, stored, let.lanes), let.dtype)
+                return cast(out, Register(loaded, stored, let.lanes), let.dtype)
         return write_instruction(out, let, args)
 
-    def _load(self, let: Let, mask: Sequence[Operand]) -> str:
+    def _load(self, let: Let, mask: Sequence[Register]) -> str:
         result, pointer = llvm_type(let.dtype, let.lanes), self._pointer(*let.attribute)
         if mask:
             return self._masked_load(let, pointer, mask[0])
         return self.out.value(f"load {result}, ptr {pointer}, align {let.dtype.itemsize}")
 
-    def _masked_load(self, let: Let, pointer: str, mask: Operand) -> str:
+    def _masked_load(self, let: Let, pointer: str, mask: Register) -> str:
         result, suffix = llvm_type(let.dtype, let.lanes), type_suffix(let.dtype, let.lanes)
         args = [f"ptr align {let.dtype.itemsize} {pointer}", mask, f"{result} zeroinitializer"]
         return self.out.call(result, f"llvm.masked.load.{suffix}.p0", args)
 
-    def _gather(self, let: Let, args: Sequence[Operand]) -> str:
+    def _gather(self, let: Let, args: Sequence[Register]) -> str:
         out, (offsets, valid), lanes = self.out, args, let.lanes
         result, base = llvm_type(let.dtype, lanes), self._pointer(let.attribute, 0)
         places = out.value(f"getelementptr {llvm_type(let.dtype)}, ptr {base}, {offsets}")
@@ -292,9 +292,9 @@ class _Function:
         name = f"llvm.masked.gather.{type_suffix(let.dtype, lanes)}.v{lanes}p0"
         return out.call(result, name, [pointers, valid, f"{result} zeroinitializer"])
 
-    def _store(self, store: Store) -> None:
+    def _store(self, store: Write) -> None:
         value, stored = self.values[store.value], _stored(store.buffer.dtype)
-        value = Operand(cast(self.out, value, stored), stored, value.lanes)
+        value = Register(cast(self.out, value, stored), stored, value.lanes)
         pointer = self._pointer(store.buffer, store.address)
         if store.mask is None:
             self.out.line(f"store {value}, ptr {pointer}, align {stored.itemsize}")

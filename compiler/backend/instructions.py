@@ -7,12 +7,12 @@ import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from fusetune.compiler.backend.writer import Writer
+from fusetune.compiler.backend.writer import LlvmWriter
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.loops import Let
 
 
-class Operand(NamedTuple):
+class Register(NamedTuple):
     text: str
     dtype: DType
     lanes: int
@@ -77,7 +77,7 @@ def numbers(element: str, values: Sequence[int]) -> str:
     return f"<{', '.join(f'{element} {value}' for value in values)}>"
 
 
-def write_instruction(out: Writer, let: Let, args: Sequence[Operand]) -> str:
+def write_instruction(out: LlvmWriter, let: Let, args: Sequence[Register]) -> str:
     """Write the instruction, and give the LLVM value of its result."""
     op, dtype, lanes = let.op, let.dtype, let.lanes
     result = llvm_type(dtype, lanes)
@@ -125,7 +125,7 @@ def write_instruction(out: Writer, let: Let, args: Sequence[Operand]) -> str:
     raise AssertionError(f"{op} is no primitive")
 
 
-def splat(out: Writer, value: Operand, lanes: int) -> str:
+def splat(out: LlvmWriter, value: Register, lanes: int) -> str:
     if not value.text.startswith("%"):
         return f"splat ({value})"
     vector = llvm_type(value.dtype, lanes)
@@ -135,7 +135,7 @@ def splat(out: Writer, value: Operand, lanes: int) -> str:
     )
 
 
-def cast(out: Writer, value: Operand, dtype: DType) -> str:
+def cast(out: LlvmWriter, value: Register, dtype: DType) -> str:
     source, result = value.dtype, llvm_type(dtype, value.lanes)
     if llvm_type(source) == llvm_type(dtype):
         return value.text
@@ -148,7 +148,7 @@ def cast(out: Writer, value: Operand, dtype: DType) -> str:
     elif source.is_float and dtype not in (DType.I32, DType.I64, DType.U64):
         # As C compilers do, so that a value just out of range wraps around as in NumPy.
         wider = DType.I64 if dtype == DType.U32 else DType.I32
-        return cast(out, Operand(cast(out, value, wider), wider, value.lanes), dtype)
+        return cast(out, Register(cast(out, value, wider), wider, value.lanes), dtype)
     elif source.is_float:
         converted = out.value(f"{'fptosi' if dtype.is_signed else 'fptoui'} {value} to {result}")
         return out.value(f"freeze {result} {converted}")
@@ -159,13 +159,13 @@ def cast(out: Writer, value: Operand, dtype: DType) -> str:
     return out.value(f"{name} {value} to {result}")
 
 
-def any_lane(out: Writer, condition: Operand) -> str:
+def any_lane(out: LlvmWriter, condition: Register) -> str:
     if condition.lanes == 1:
         return condition.text
     return out.call("i1", f"llvm.vector.reduce.or.v{condition.lanes}i1", [condition])
 
 
-def call_libm(out: Writer, function: str, vectors: Sequence[Sequence[Operand]]) -> list[str]:
+def call_libm(out: LlvmWriter, function: str, vectors: Sequence[Sequence[Register]]) -> list[str]:
     """Each vector has a mask, a usual result, and arguments for the C library in the masked lanes.
 
     They share one cold branch. With one each, LLVM would compute the vectors one after another.
@@ -185,10 +185,10 @@ def call_libm(out: Writer, function: str, vectors: Sequence[Sequence[Operand]]) 
 
 
 def _patched(
-    out: Writer, function: str, rare: Operand, usual: Operand, args: Sequence[Operand]
+    out: LlvmWriter, function: str, rare: Register, usual: Register, args: Sequence[Register]
 ) -> str:
     dtype, lanes = usual.dtype, usual.lanes
-    wide = [Operand(cast(out, arg, DType.F64), DType.F64, lanes) for arg in args]
+    wide = [Register(cast(out, arg, DType.F64), DType.F64, lanes) for arg in args]
     exact = "poison"
     for lane in range(lanes):
         parts = [
@@ -197,5 +197,5 @@ def _patched(
         one = out.call("double", function, [f"double {part}" for part in parts])
         into = f"{llvm_type(DType.F64, lanes)} {exact}"
         exact = one if lanes == 1 else out.value(f"insertelement {into}, double {one}, i32 {lane}")
-    narrow = Operand(cast(out, Operand(exact, DType.F64, lanes), dtype), dtype, lanes)
+    narrow = Register(cast(out, Register(exact, DType.F64, lanes), dtype), dtype, lanes)
     return out.value(f"select {rare}, {narrow}, {usual}")

@@ -9,7 +9,11 @@ from contextlib import contextmanager
 from functools import cache, lru_cache
 from typing import Any
 
+import llvmlite
+
 from fusetune.compiler.target import Target
+
+LLVMLITE_VERSION: str = llvmlite.__version__
 
 # LLVM's context and target machines serve one thread at a time. A fork waits for this lock, so
 # whoever holds it for a whole compile leaves no import or other lock half taken in the child.

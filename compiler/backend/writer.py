@@ -7,7 +7,7 @@ from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.index import Call, Index
 
 
-class Scope:
+class LlvmScope:
     """The lines of a loop's or a branch's body, and the integers and pointers that they define."""
 
     def __init__(self) -> None:
@@ -15,10 +15,10 @@ class Scope:
         self.known: dict[object, str] = {}
 
 
-class Writer:
+class LlvmWriter:
     def __init__(self, declarations: set[str]) -> None:
         self.declarations = declarations
-        self.scopes = [Scope()]
+        self.scopes = [LlvmScope()]
         self.block = "entry"
         self.variables: dict[str, tuple[str, int]] = {}  # the LLVM value, and its scope's number
         self._names = 0
@@ -53,10 +53,10 @@ class Writer:
         self.variables[variable] = value, len(self.scopes) - 1
 
     @contextmanager
-    def scope(self) -> Iterator[Scope]:
+    def scope(self) -> Iterator[LlvmScope]:
         """Collect lines apart. Until they are placed, invariants can still go before them."""
         outer = dict(self.variables)
-        self.scopes.append(Scope())
+        self.scopes.append(LlvmScope())
         yield self.scopes[-1]
         self.scopes.pop()
         self.variables = outer

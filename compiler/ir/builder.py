@@ -10,6 +10,7 @@ from fusetune.compiler.errors import InvalidProgramError
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.dtypes import Array, DType
 from fusetune.compiler.ir.index import Index
+from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.ranges import is_nonnegative, simplify
 from fusetune.compiler.ir.scalar import READS_LOOPS, BodyBuilder, Scalar
 from fusetune.compiler.ir.structured import (
@@ -20,7 +21,6 @@ from fusetune.compiler.ir.structured import (
     Node,
     Operand,
     Output,
-    Program,
     Requirement,
     Reshape,
     Shape,

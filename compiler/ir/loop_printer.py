@@ -16,8 +16,8 @@ from fusetune.compiler.ir.loops import (
     Nest,
     Prefetch,
     Statement,
-    Store,
     When,
+    Write,
     buffers,
 )
 from fusetune.compiler.ir.printer import print_op
@@ -63,7 +63,7 @@ def _first_line(statement: Statement) -> str:
             return f"{name}: {dtype}{f'x{lanes}' * (lanes > 1)} = {_instruction(statement)}"
         case Assign(variable, value):
             return f"{variable} = {value}"
-        case Store(buffer, address, value, mask):
+        case Write(buffer, address, value, mask):
             return f"{buffer.name}[{address}] = {value}{f' where {mask}' * bool(mask)}"
         case Prefetch(buffer, address):
             return f"prefetch {buffer.name}[{address}]"

@@ -41,7 +41,7 @@ class View(NamedTuple):
         return View(self.buffer, ix.substitute(self.offset, values), self.strides)
 
 
-class Stream(NamedTuple):
+class Upcoming(NamedTuple):
     """Memory that is soon to be used, from `start` on. It may reach past the buffer's end."""
 
     buffer: Buffer
@@ -81,7 +81,7 @@ class Compute:
     errors: tuple[View | None, ...] = ()
     overwrites: bool = False  # whether an output may be the very memory of an input
     stage: int | None = None  # which of the kernel's ops this is; None for copies and the like
-    ahead: tuple[Stream, ...] = ()  # prefetched as the op runs, an element for each point
+    ahead: tuple[Upcoming, ...] = ()  # prefetched as the op runs, an element for each point
 
     @property
     def spans(self) -> dict[str, Span]:
@@ -162,7 +162,7 @@ class Assign(NamedTuple):
     value: str
 
 
-class Store(NamedTuple):
+class Write(NamedTuple):
     buffer: Buffer
     address: Index
     value: str
@@ -183,7 +183,7 @@ class Fail(NamedTuple):
     message: str
 
 
-Statement: TypeAlias = Loop | When | Compute | Let | Assign | Store | Prefetch | Fail
+Statement: TypeAlias = Loop | When | Compute | Let | Assign | Write | Prefetch | Fail
 Block: TypeAlias = tuple[Statement, ...]
 
 
@@ -208,7 +208,7 @@ def buffers(block: Block) -> list[Buffer]:
     for each in walk(block):
         if isinstance(each, Compute):
             found += [view.buffer for view in each.inputs + each.outputs + each.errors if view]
-        elif isinstance(each, Store):
+        elif isinstance(each, Write):
             found.append(each.buffer)
         elif isinstance(each, Let) and each.op in ("load", "gather"):
             found.append(each.attribute[0] if each.op == "load" else each.attribute)

@@ -9,8 +9,8 @@ from fusetune.compiler.ir.structured import (
     Argument,
     Constant,
     Generic,
+    Graph,
     Node,
-    Program,
     Reshape,
     Shape,
     Value,
@@ -40,7 +40,7 @@ class _Text(NamedTuple):
         return self.text if self.binding > binding else f"({self.text})"
 
 
-def print_program(program: Program) -> str:
+def print_program(program: Graph) -> str:
     names = dict(enumerate(program.interface.argument_names))
     lines = [_argument(each, names.get(number)) for number, each in enumerate(program.arguments)]
     lines += [f"require {each} >= 0, {_quoted(message)}" for each, message in program.requirements]

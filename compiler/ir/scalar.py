@@ -22,6 +22,8 @@ PREDICATES = frozenset({
 # The instructions whose attribute is an index expression, and those where it numbers an input.
 READS_LOOPS = ("index", "nonnegative")
 READS_INPUT = ("input", "gather")
+# The attribute of a product, a sum or a difference that may be part of an FMA.
+MAY_CONTRACT = "contract"
 
 
 class Instruction(NamedTuple):

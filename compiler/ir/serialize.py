@@ -8,7 +8,7 @@ import json
 import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 from fusetune.compiler.errors import FormatError, InvalidProgramError
 from fusetune.compiler.ir import index as ix
@@ -19,11 +19,11 @@ from fusetune.compiler.ir.structured import (
     Argument,
     Constant,
     Generic,
+    Graph,
     Interface,
     Node,
     Operand,
     Output,
-    Program,
     Requirement,
     Reshape,
     Shape,
@@ -35,13 +35,15 @@ from fusetune.compiler.ir.verifier import verify
 
 FORMAT_VERSION = 1
 
+G = TypeVar("G", bound=Graph)
+
 _DAMAGE = (
     ArithmeticError, AttributeError, InvalidProgramError, LookupError, RecursionError, SyntaxError,
     TypeError, ValueError,
 )  # fmt: skip
 
 
-def program_to_json(program: Program) -> str:
+def program_to_json(program: Graph) -> str:
     interface = program.interface
     return _dump({
         "version": FORMAT_VERSION,
@@ -54,7 +56,7 @@ def program_to_json(program: Program) -> str:
     })  # fmt: skip
 
 
-def program_from_json(text: str) -> Program:
+def program_from_json(text: str, cls: type[G]) -> G:
     try:
         data = json.loads(text)
         if data["version"] > FORMAT_VERSION:
@@ -62,7 +64,7 @@ def program_from_json(text: str) -> Program:
                 f"the stored program has format {data['version']}, but this fusetune reads only "
                 f"up to {FORMAT_VERSION}: upgrade fusetune"
             )
-        program = _read_program(data)
+        program = _read_program(data, cls)
         verify(program)
     except _DAMAGE as error:
         cause = f"{type(error).__name__}: {error}".splitlines()[0]
@@ -70,7 +72,7 @@ def program_from_json(text: str) -> Program:
     return program
 
 
-def program_hash(program: Program) -> str:
+def program_hash(program: Graph) -> str:
     """Of what is computed: not the interface, the typical sizes or how a requirement is worded."""
     conditions = list(dict.fromkeys(each.condition for each in program.requirements))
     return _digest({**_write_computation(program), "requirements": conditions})
@@ -115,7 +117,7 @@ def _write_expression(index: object) -> str:
     return str(index)
 
 
-def _write_computation(program: Program) -> dict[str, object]:
+def _write_computation(program: Graph) -> dict[str, object]:
     return {
         "values": [*(each.value for each in program.arguments), *program.producers],
         "arguments": [(value.id, strides) for value, strides in program.arguments],
@@ -167,10 +169,10 @@ def _write_static(value: Any) -> object:
     return value if isinstance(value, int | float | str | None) else repr(value)
 
 
-def _read_program(data: Any) -> Program:
+def _read_program(data: Any, cls: type[G]) -> G:
     values = {n: Value(n, DType(dtype), _read_shape(shape)) for n, dtype, shape in data["values"]}
     trees = _read_tree(data["parameters"]), _read_tree(data["returns"])
-    return Program(
+    return cls(
         tuple(Argument(values[n], _read_map(strides)) for n, strides in data["arguments"]),
         tuple(_read_node(node, values) for node in data["nodes"]),
         tuple(values[n] for n in data["results"]),

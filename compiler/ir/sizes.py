@@ -8,7 +8,10 @@ from fusetune.compiler.errors import ArgumentError
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.dtypes import Array
 from fusetune.compiler.ir.index import Call, Index
-from fusetune.compiler.ir.structured import Program, Value
+from fusetune.compiler.ir.program import Program
+from fusetune.compiler.ir.structured import Value
+
+Sizes = tuple[tuple[str, int], ...]  # a value for each of a program's symbols
 
 
 def bind_sizes(program: Program, arrays: Sequence[Array]) -> dict[str, int]:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -275,7 +275,7 @@ class Interface:
 
 
 @dataclass(frozen=True)
-class Program:
+class Graph:
     """What to compute. Results are distinct, and each is an op's result or a reshape of one."""
 
     arguments: tuple[Argument, ...]
@@ -316,7 +316,7 @@ class Program:
         """The value of an expression of sizes in a typical call."""
         return index if isinstance(index, int) else ix.evaluate(index, dict(self.typical_sizes))
 
-    def with_nodes(self, nodes: Iterable[Node]) -> Program:
+    def with_nodes(self, nodes: Iterable[Node]) -> Self:
         """The program with these nodes, less those and the results of them that nothing needs."""
         needed = set(self.results)
         kept: list[Node] = []
@@ -328,25 +328,3 @@ class Program:
                 kept.append(node)
                 needed.update(node.reads)
         return replace(self, nodes=tuple(reversed(kept)))
-
-    @cached_property
-    def hash(self) -> str:
-        from fusetune.compiler.ir.serialize import program_hash
-
-        return program_hash(self)
-
-    def to_json(self) -> str:
-        from fusetune.compiler.ir.serialize import program_to_json
-
-        return program_to_json(self)
-
-    @staticmethod
-    def from_json(text: str) -> Program:
-        from fusetune.compiler.ir.serialize import program_from_json
-
-        return program_from_json(text)
-
-    def __str__(self) -> str:
-        from fusetune.compiler.ir.printer import print_program
-
-        return print_program(self)

@@ -17,10 +17,10 @@ from fusetune.compiler.ir.structured import (
     IN_ORDER,
     Constant,
     Generic,
+    Graph,
     Node,
     Operand,
     Output,
-    Program,
     Reshape,
     Value,
     identity_map,
@@ -37,7 +37,7 @@ _TYPED_LIKE = {
 Faults = Iterator[str]
 
 
-def verify(program: Program) -> None:
+def verify(program: Graph) -> None:
     """Raise InvalidProgramError for the first broken rule."""
     sizes = (size for value, strides in program.arguments for size in value.shape + (strides or ()))
     symbols = {atom for atom in map(ix.as_atom, sizes) if atom and atom.startswith("n")}
@@ -48,7 +48,7 @@ def verify(program: Program) -> None:
     _report(_result_faults(program), program)
 
 
-def _report(faults: Faults, program: Program, node: Node | None = None) -> None:
+def _report(faults: Faults, program: Graph, node: Node | None = None) -> None:
     # Only the first fault is drawn, so each check may rely on those before it.
     if fault := next(faults, None):
         shown = print_op(node) if node else []
@@ -72,7 +72,7 @@ def _define(value: Value, symbols: set[str], defined: dict[int, Value]) -> Fault
     defined[value.id] = value
 
 
-def _argument_faults(program: Program, symbols: set[str], defined: dict[int, Value]) -> Faults:
+def _argument_faults(program: Graph, symbols: set[str], defined: dict[int, Value]) -> Faults:
     for value, strides in program.arguments:
         yield from _define(value, symbols, defined)
         yield from _unknown_variables(strides or (), symbols)
@@ -81,7 +81,7 @@ def _argument_faults(program: Program, symbols: set[str], defined: dict[int, Val
     yield from _unknown_variables((each.condition for each in program.requirements), symbols)
 
 
-def _result_faults(program: Program) -> Faults:
+def _result_faults(program: Graph) -> Faults:
     owners: set[Value] = set()
     for value in program.results:
         owner = value

@@ -4,8 +4,9 @@ from functools import lru_cache
 
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.dtypes import DType
+from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.scalar import Body, Instruction
-from fusetune.compiler.ir.structured import Generic, Program, loop_name
+from fusetune.compiler.ir.structured import Generic, loop_name
 
 _FREE = ("input", "constant", "carried", "nonnegative", "bitcast")
 # In units of one vector addition. Any other instruction is an elementary function.

@@ -7,7 +7,8 @@ import numpy as np
 
 from fusetune.compiler.errors import CheckError
 from fusetune.compiler.ir.dtypes import Array, DType
-from fusetune.compiler.oracle import instructions
+from fusetune.compiler.ir.meanings import evaluate
+from fusetune.compiler.oracle import combiners
 
 T = TypeVar("T")
 
@@ -36,10 +37,10 @@ class Arithmetic(Protocol[T]):
 class Plain:
     """The arithmetic of NumPy arrays."""
 
-    apply = staticmethod(instructions.evaluate)
-    fold = staticmethod(instructions.fold)
-    scan = staticmethod(instructions.scan)
-    matmul = staticmethod(instructions.matmul)
+    apply = staticmethod(evaluate)
+    fold = staticmethod(combiners.fold)
+    scan = staticmethod(combiners.scan)
+    matmul = staticmethod(combiners.matmul)
 
     def lift(self, array: Array) -> Array:
         return array

@@ -7,9 +7,16 @@ from typing import TypeAlias
 import numpy as np
 
 from fusetune.compiler.ir.dtypes import Array, DType
-from fusetune.compiler.oracle import instructions
-from fusetune.compiler.oracle.enclose import EXTREMA, ORDERINGS, ROUNDED, as_f64, enclose, wraps
+from fusetune.compiler.oracle import combiners
 from fusetune.compiler.oracle.interval import Interval
+from fusetune.compiler.oracle.interval_ops import (
+    EXTREMA,
+    ORDERINGS,
+    ROUNDED,
+    apply_to_intervals,
+    as_f64,
+    wraps,
+)
 
 # How many terms, or products, a kernel adds plainly before it compensates.
 _RUN, _PRODUCT_RUN = 32, 256
@@ -37,7 +44,7 @@ class Bounds:
         return Interval(low, high, nan, is_product, any(each.overflowed for each in values))
 
     def apply(self, name: str, dtype: DType, args: Sequence[Interval]) -> Interval:
-        result = enclose(name, dtype, args)
+        result = apply_to_intervals(name, dtype, args)
         is_loose = self.like_numpy and dtype.is_float and name in ROUNDED
         return result.unrounded().widened(1) if is_loose else result
 
@@ -59,11 +66,11 @@ class Bounds:
     def fold(self, combiner: str, terms: Interval) -> Interval:
         count = terms.low.shape[-1]
         error = self._sum_error(count, _PRODUCT_RUN if terms.is_product else _RUN)
-        return _reduce(instructions.fold, combiner, terms, error if count > 1 else 0)
+        return _reduce(combiners.fold, combiner, terms, error if count > 1 else 0)
 
     def scan(self, combiner: str, terms: Interval) -> Interval:
         count = terms.low.shape[-1]
-        return _reduce(instructions.scan, combiner, terms, self._sum_error(count, count))
+        return _reduce(combiners.scan, combiner, terms, self._sum_error(count, count))
 
     def matmul(self, left: Interval, right: Interval) -> Interval:
         def touched(in_left: Array, in_right: Array) -> Array:
@@ -71,14 +78,14 @@ class Bounds:
 
         are_exact = left.is_exact and right.is_exact
         if not left.is_float:
-            result = Interval.exactly(instructions.matmul(left.low, right.low))
+            result = Interval.exactly(combiners.matmul(left.low, right.low))
             return result.or_anything(touched(left.uncertain, right.uncertain))
         error = self._sum_error(left.low.shape[-1], _PRODUCT_RUN)
         wild = [~np.isfinite(each.magnitude) for each in (left, right)]
         zero = Interval.exactly(np.zeros((), left.low.dtype))
         result = _finite_matmul(left.replaced(wild[0], zero), right.replaced(wild[1], zero), error)
         if (affected := touched(*wild)).any():
-            plain = Interval.exactly(instructions.matmul(left.low, right.low))
+            plain = Interval.exactly(combiners.matmul(left.low, right.low))
             is_known = touched(np.isnan(left.low), np.isnan(right.low))
             is_known = is_known | (are_exact & affected & ~result.may_be_nan)
             result = result.or_anything(affected).replaced(is_known, plain)
@@ -129,12 +136,12 @@ def _sum(run: Reducer, terms: Interval, error: float) -> Interval:
 def _finite_matmul(left: Interval, right: Interval, error: float) -> Interval:
     (a, a_radius), (b, b_radius) = _centred(left), _centred(right)
     a_size, b_size = left.magnitude, right.magnitude
-    total = Interval.exactly(instructions.matmul(a, b))
+    total = Interval.exactly(combiners.matmul(a, b))
     if a_radius is not None:
-        total = total.padded(instructions.matmul(a_radius, b_size))
+        total = total.padded(combiners.matmul(a_radius, b_size))
     if b_radius is not None:
-        total = total.padded(instructions.matmul(a_size, b_radius))
-    return _with_rounding(total, instructions.matmul(a_size, b_size), error, a.shape[-1])
+        total = total.padded(combiners.matmul(a_size, b_radius))
+    return _with_rounding(total, combiners.matmul(a_size, b_size), error, a.shape[-1])
 
 
 def _centred(value: Interval) -> tuple[Array, Array | None]:

@@ -7,10 +7,11 @@ import numpy as np
 
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.dtypes import Array
+from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.sizes import bind_sizes
-from fusetune.compiler.ir.structured import Constant, Program, Reshape
+from fusetune.compiler.ir.structured import Constant, Reshape
 from fusetune.compiler.oracle.arithmetic import Arithmetic, Plain, T
-from fusetune.compiler.oracle.nest import Nest
+from fusetune.compiler.oracle.generic import OpInterpreter
 
 
 def interpret(program: Program, arrays: Sequence[Array]) -> list[Array]:
@@ -35,8 +36,8 @@ def interpret_with(arithmetic: Arithmetic[T], program: Program, arrays: Sequence
             reshape = partial(np.reshape, shape=shape)
             values[node.result] = arithmetic.move(reshape, values[node.source])
         else:
-            nest = Nest(node, [values[value] for value in node.reads], arithmetic)
-            values.update(zip(node.results, nest.run(sizes), strict=True))
+            op = OpInterpreter(node, [values[value] for value in node.reads], arithmetic)
+            values.update(zip(node.results, op.run(sizes), strict=True))
         for value in set(node.reads) - results:
             if last_reader[value] is node:
                 del values[value]

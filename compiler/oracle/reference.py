@@ -9,11 +9,11 @@ import numpy as np
 
 from fusetune.compiler.errors import ArgumentError
 from fusetune.compiler.ir.dtypes import Array
-from fusetune.compiler.ir.structured import Program
+from fusetune.compiler.ir.program import Program
 from fusetune.compiler.oracle.bounds import Bounds
 from fusetune.compiler.oracle.interpreter import interpret, interpret_with
 from fusetune.compiler.oracle.interval import Interval
-from fusetune.compiler.oracle.jitter import measure_spreads
+from fusetune.compiler.oracle.perturbation import measure_spreads
 
 # Bounds are too loose if this share of them is wider than this part of a typical element.
 _LOOSE_SHARE, _LOOSE_WIDTH = 0.25, 0.01
@@ -24,7 +24,7 @@ _FEWEST_VOTES = 32
 
 @dataclass(frozen=True)
 class Reference:
-    targets: tuple[_Target, ...]
+    allowances: tuple[_Allowance, ...]
 
     @staticmethod
     def of(
@@ -33,30 +33,30 @@ class Reference:
         """`expected` holds NumPy's own results, which then count in place of the interpreter's."""
         centres = interpret(program, arrays)
         with np.errstate(all="ignore"):
-            targets = _targets(program, arrays, centres, like_numpy=False)
+            allowances = _allowances(program, arrays, centres, like_numpy=False)
             if expected is None:
-                return Reference(tuple(targets))
+                return Reference(tuple(allowances))
             wanted = [np.array(each, order="C") for each in expected]
             if fault := _wrong_type(wanted, centres):
                 raise ArgumentError(f"the expected results do not fit {program.name}: {fault}")
-            excuses = targets
-            if Reference(tuple(targets)).mismatch(wanted):
-                excuses = _targets(program, arrays, centres, like_numpy=True)
-            return Reference(tuple(map(_Target.centred_on, targets, wanted, excuses)))
+            excuses = allowances
+            if Reference(tuple(allowances)).mismatch(wanted):
+                excuses = _allowances(program, arrays, centres, like_numpy=True)
+            return Reference(tuple(map(_Allowance.centred_on, allowances, wanted, excuses)))
 
     def mismatch(self, results: Sequence[Array]) -> str | None:
         """What is wrong with a kernel's results, one for each of the program's; None if nothing."""
         arrays = list(map(np.asarray, results))
-        if fault := _wrong_type(arrays, [target.wanted for target in self.targets]):
+        if fault := _wrong_type(arrays, [allowance.wanted for allowance in self.allowances]):
             return fault
-        for number, (target, got) in enumerate(zip(self.targets, arrays, strict=True)):
-            if fault := target.mismatch(got):
+        for number, (allowance, got) in enumerate(zip(self.allowances, arrays, strict=True)):
+            if fault := allowance.mismatch(got):
                 return f"result {number} {fault}"
         return None
 
 
 @dataclass(frozen=True)
-class _Target:
+class _Allowance:
     wanted: Array
     allowed: Interval
     usual: Interval | None = None  # at least half of the elements must lie in this
@@ -68,7 +68,7 @@ class _Target:
             return self._describe(got, self.usual, inside)
         return None
 
-    def centred_on(self, expected: Array, excuse: _Target) -> _Target:
+    def centred_on(self, expected: Array, excuse: _Allowance) -> _Allowance:
         """Where NumPy's own errors explain why it differs, both it and the oracle are right."""
         excused = excuse.allowed.contains(expected)
 
@@ -81,9 +81,9 @@ class _Target:
             both = Interval.around([*old.ends, *new.ends]).or_nan(old.may_be_nan)
             return old.replaced(~inside, new.replaced(excused, both))
 
-        return _Target(expected, moved(self.allowed), self.usual and moved(self.usual))
+        return _Allowance(expected, moved(self.allowed), self.usual and moved(self.usual))
 
-    def narrowed(self, spread: Array) -> _Target:
+    def narrowed(self, spread: Array) -> _Allowance:
         """No element may be off by much more than the largest spread, nor most by the usual one."""
         measured = np.isfinite(spread) & np.isfinite(self.wanted)
         if not measured.any():
@@ -92,7 +92,7 @@ class _Target:
         # A result that never moved is a matter of jumps, of which a few runs can miss some.
         allowed = self._within(largest, measured) if largest else self.allowed
         can_vote = self.wanted.size >= _FEWEST_VOTES
-        return _Target(self.wanted, allowed, self._within(usual, measured) if can_vote else None)
+        return _Allowance(self.wanted, allowed, self._within(usual, measured) if can_vote else None)
 
     def is_loose(self) -> bool:
         if self.allowed.low is self.allowed.high:
@@ -128,20 +128,20 @@ class _Target:
         )
 
 
-def _targets(
+def _allowances(
     program: Program, arrays: Sequence[Array], centres: Sequence[Array], like_numpy: bool
-) -> list[_Target]:
+) -> list[_Allowance]:
     bounds = Bounds(like_numpy)
-    targets = [
-        _Target(centre, Interval.exactly(centre) if each.is_exact else bounds.move(_dense, each))
+    allowances = [
+        _Allowance(centre, Interval.exactly(centre) if each.is_exact else bounds.move(_dense, each))
         for centre, each in zip(centres, interpret_with(bounds, program, arrays), strict=True)
     ]
-    loose = [number for number, target in enumerate(targets) if target.is_loose()]
+    loose = [number for number, allowance in enumerate(allowances) if allowance.is_loose()]
     if loose:
         spreads = measure_spreads(program, arrays, centres, like_numpy)
         for number in loose:
-            targets[number] = targets[number].narrowed(spreads[number])
-    return targets
+            allowances[number] = allowances[number].narrowed(spreads[number])
+    return allowances
 
 
 def _dense(array: Array) -> Array:

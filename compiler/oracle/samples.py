@@ -9,16 +9,17 @@ import numpy as np
 from fusetune.compiler.errors import ArgumentError, CheckError
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.dtypes import Array
-from fusetune.compiler.ir.structured import Argument, Program, row_major
+from fusetune.compiler.ir.program import Program
+from fusetune.compiler.ir.structured import Argument, row_major
 from fusetune.compiler.oracle.interpreter import interpret
 
-Ranges = Sequence[tuple[float, float] | None]  # the least and the greatest value; None for any
+ValueRanges = Sequence[tuple[float, float] | None]  # the least and the greatest value; None for any
 
 _FLOAT_RANGES = ((-1.5, 1.5), (0.5, 1.5), (0.05, 0.95), (0.001, 0.02), (1.5, 2.5))
 
 
 def sample_arguments(
-    program: Program, sizes: Mapping[str, int] | None = None, ranges: Ranges = ()
+    program: Program, sizes: Mapping[str, int] | None = None, ranges: ValueRanges = ()
 ) -> list[Array]:
     """The first data that passes the program's checks and gives finite results.
 
@@ -54,7 +55,7 @@ def sample_arguments(
     return best[1]
 
 
-def _for_each_argument(ranges: Ranges, program: Program) -> list[tuple[float, float] | None]:
+def _for_each_argument(ranges: ValueRanges, program: Program) -> list[tuple[float, float] | None]:
     count = sum(bool(each.value.shape) for each in program.arguments)
     if len(ranges) not in (0, 1, count):
         raise ArgumentError(

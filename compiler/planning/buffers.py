@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from fusetune.compiler.ir.loops import Buffer, View
-from fusetune.compiler.ir.structured import Constant, Generic, Program, Reshape, Value
+from fusetune.compiler.ir.program import Program
+from fusetune.compiler.ir.structured import Constant, Generic, Reshape, Value
 
 
 def assign_buffers(program: Program, roots: Sequence[Generic]) -> dict[Value, View]:

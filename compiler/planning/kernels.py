@@ -5,12 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
 
+from fusetune.compiler.fusion.grouping import Group
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.loops import Loop, Nest
+from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.ranges import Span
+from fusetune.compiler.ir.regions import Box, largest_size, producer_boxes
 from fusetune.compiler.ir.structured import (
     Generic,
-    Program,
     Shape,
     Value,
     flat_index,
@@ -29,8 +31,6 @@ from fusetune.compiler.planning.nests import (
 from fusetune.compiler.planning.tiles import choose_tiles, is_worth_threads
 from fusetune.compiler.schedule import Knobs, Schedule, Tail
 from fusetune.compiler.target import Target
-from fusetune.compiler.transforms.grouping import Group
-from fusetune.compiler.transforms.regions import Box, largest_size, producer_boxes
 
 _TASKS_FOR_EACH_THREAD = 4
 

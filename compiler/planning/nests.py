@@ -1,7 +1,7 @@
 """Chooses how one op's loops run: which is vectorised, the register tile, and what to pack."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
@@ -9,13 +9,13 @@ from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.loops import Block, Compute, Nest, map_computes
+from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.ranges import Ranges
-from fusetune.compiler.ir.structured import Generic, Operand, Program, loop, loop_name
+from fusetune.compiler.ir.regions import largest_size
+from fusetune.compiler.ir.structured import Generic, Operand, loop, loop_name
 from fusetune.compiler.ir.work import body_work, is_contraction, widest_type
 from fusetune.compiler.schedule import Knobs
 from fusetune.compiler.target import Target
-from fusetune.compiler.transforms.collapse import continuing_loops
-from fusetune.compiler.transforms.regions import largest_size
 
 # For each loop, how many elements an address moves in one step; None if that varies.
 Strides = tuple[int | None, ...]
@@ -32,6 +32,24 @@ def transposed_rows(stride: Index, rows: int, lanes: int, dtype: DType) -> int:
         return rows
     side = min(16 // dtype.itemsize, lanes, 1 << rows.bit_length() - 1)  # shuffles stay in 128 bits
     return side if side > 1 else 0
+
+
+def continuing_loops(
+    op: Generic,
+    inner: int,
+    others: Iterable[int],
+    sizes: Sequence[Index],
+    slopes: Sequence[Sequence[Index | None]],
+) -> list[int]:
+    """Those of `others` that carry on where `inner` ends in every address, the nearest first."""
+    length, found = sizes[inner], []
+    for outer in reversed(list(others)):
+        if outer == inner or (outer in op.reductions) != (inner in op.reductions):
+            continue
+        if all((step := s[inner]) is not None and s[outer] == step * length for s in slopes):
+            length *= sizes[outer]
+            found.append(outer)
+    return found
 
 
 def strides_of(address: Index, loops: int, program: Program) -> Strides:

@@ -7,23 +7,24 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias, get_args
 
-from fusetune.compiler.ir.structured import Program, Reshape
+from fusetune.compiler.fusion.control import Decision
+from fusetune.compiler.fusion.reshapes import only_drops_unit_dims
+from fusetune.compiler.ir.program import Program
+from fusetune.compiler.ir.structured import Reshape
 from fusetune.compiler.ir.work import body_work, widest_type
 from fusetune.compiler.planning.kernels import KernelPlan
 from fusetune.compiler.planning.tiles import register_steps
 from fusetune.compiler.schedule import PLACEMENTS, TAILS, Knobs, ReshapeFolding, Schedule
 from fusetune.compiler.target import Target
-from fusetune.compiler.transforms.control import Decision
-from fusetune.compiler.transforms.reshape_folding import only_drops_unit_dims
 
 
-class Size(NamedTuple):
+class SizeRange(NamedTuple):
     """Any whole number from 1 to `most`, of which the magnitude matters."""
 
     most: int
 
 
-Options: TypeAlias = dict[str, tuple[Any, ...] | Size]
+Options: TypeAlias = dict[str, tuple[Any, ...] | SizeRange]
 Choices: TypeAlias = dict[str, Any]
 
 _LIMITS = (None, 2, 3, 4, 6, 8, 12, 16, 32)
@@ -73,7 +74,7 @@ def kernel_options(plan: KernelPlan, program: Program, target: Target) -> Option
     }
     extents = [program.estimate(bound) for bound in root.bounds]
     loops = tuple(n for n, extent in enumerate(extents) if extent > 1)
-    options |= {f"tile.{n}": Size(extents[n]) for n in loops}
+    options |= {f"tile.{n}": SizeRange(extents[n]) for n in loops}
     options["interchange"] = loops
     for number, op in enumerate(plan.group.ops):
         loops = tuple(n for n, bound in enumerate(op.bounds) if program.estimate(bound) > 1)
@@ -92,7 +93,9 @@ def kernel_options(plan: KernelPlan, program: Program, target: Target) -> Option
             **{f"pack.{n}": (False, True) for n in mapped},
         }
         options |= {f"{number}/{name}": values for name, values in own.items() if loops}
-    return {name: each for name, each in options.items() if isinstance(each, Size) or len(each) > 1}
+    return {
+        name: each for name, each in options.items() if isinstance(each, SizeRange) or len(each) > 1
+    }
 
 
 def kernel_choices(key: str, kernels: Mapping[str, Knobs], options: Options) -> Choices:
@@ -105,7 +108,7 @@ def kernel_choices(key: str, kernels: Mapping[str, Knobs], options: Options) -> 
         value = getattr(knobs, {"tile": "tile_sizes", "pack": "pack_paddings"}.get(knob, knob))
         if isinstance(value, tuple):
             value = value[int(position or 0)] if len(value) > int(position or 0) else None
-        if isinstance(offered, Size):
+        if isinstance(offered, SizeRange):
             choices[name] = min(value or offered.most, offered.most)
         elif value in offered:
             choices[name] = value
@@ -130,7 +133,7 @@ def changed_knobs(
         elif knob == "tile":
             sizes = list(old.tile_sizes or plan.tile_sizes)
             offered = options[name]
-            assert isinstance(offered, Size)
+            assert isinstance(offered, SizeRange)
             sizes[int(position)] = 0 if value >= 0.75 * offered.most else value
             kernels[entry] = replace(old, tile_sizes=sizes, tile_tail=plan.tile_tail)
         elif knob == "pack":

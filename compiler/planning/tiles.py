@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 from itertools import compress
 
+from fusetune.compiler.fusion.grouping import Group
 from fusetune.compiler.ir.loops import Nest
-from fusetune.compiler.ir.structured import Program
+from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.work import body_work, is_contraction, points, widest_type
 from fusetune.compiler.planning.nests import Shapes, worth_packing
 from fusetune.compiler.target import Target
-from fusetune.compiler.transforms.grouping import Group
 
 _WORTH_THREADS = 20_000  # vector instructions, some 5 µs
 _TILES_FOR_EACH_THREAD = 16

@@ -7,7 +7,7 @@ from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.loops import Buffer
 from fusetune.compiler.planning.nests import Strides
-from fusetune.cost_models.features.tiles import TiledOp, TileLoop, Values
+from fusetune.cost_models.features.tiles import Bindings, TiledOp, TileLoop
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def accesses_of(op: TiledOp) -> list[Access]:
     return found
 
 
-def _move(start: Index, loop: TileLoop, values: Values) -> int:
+def _move(start: Index, loop: TileLoop, values: Bindings) -> int:
     name, step = loop.loop.variable, loop.loop.step
     if isinstance(slope := ix.coefficient(start, name), int):
         return abs(slope) * step

@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from fusetune.compiler import pipeline
-from fusetune.compiler.ir.structured import Program
+from fusetune.compiler.ir.program import Program
+from fusetune.compiler.ir.sizes import Sizes
 from fusetune.compiler.ir.work import points
-from fusetune.compiler.measurement import Sizes
 from fusetune.compiler.pipeline import TiledKernel
 from fusetune.compiler.schedule import Schedule
 from fusetune.compiler.target import Target

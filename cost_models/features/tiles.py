@@ -9,26 +9,26 @@ from typing import NamedTuple
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.loops import Block, Compute, Loop, Nest, When, map_computes
+from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.ranges import Ranges
-from fusetune.compiler.ir.structured import Program
+from fusetune.compiler.lowering.piecewise import split_pieces
+from fusetune.compiler.lowering.tails import allows
 from fusetune.compiler.pipeline import TiledKernel
 from fusetune.compiler.planning.nests import Shapes, shapes_of
 from fusetune.compiler.schedule import Tail
-from fusetune.compiler.transforms.piecewise import split_pieces
-from fusetune.compiler.transforms.tails import allows
 
 _MOST_CUTS = 16  # an op of more pieces counts as one: cutting it takes as long as compiling it
 _MANY_TILES = 24  # beside so many whole tiles, a short one is not looked at by itself
 _SAMPLES = 4  # of whole tiles, if an op has more to do in some, as a piece of a concatenation has
 _MOST_PLACES, _MOST_KINDS = 32, 6  # tiles that are looked at, and that are counted, for one op
 
-Values = dict[str, int]
+Bindings = dict[str, int]
 
 
 class Place(NamedTuple):
     """One tile, which stands for several."""
 
-    values: Values
+    values: Bindings
     tiles: float
     unknown: frozenset[str | None]  # the tile sizes that are known only at run time
     is_remainder: bool
@@ -86,7 +86,7 @@ class Tiles(NamedTuple):
     extents: tuple[int, ...]
     is_dynamic: tuple[bool, ...]  # for each loop, whether the code does without knowing its extent
     number: float
-    values: Values  # of the variables in one of them
+    values: Bindings  # of the variables in one of them
 
     @property
     def points(self) -> float:
@@ -147,7 +147,7 @@ def _pieces(compute: Compute, ranges: Ranges) -> Block:
 
 
 def _kinds(
-    compute: Compute, loops: tuple[TileLoop, ...], conditions: tuple[Index, ...], sizes: Values
+    compute: Compute, loops: tuple[TileLoop, ...], conditions: tuple[Index, ...], sizes: Bindings
 ) -> list[Tiles]:
     sizes_of = [ix.variables(span.size) for span in compute.box]
     places = [Place(sizes, 1, frozenset(), False)]

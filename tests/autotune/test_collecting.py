@@ -7,7 +7,7 @@ from fusetune.autotune.learning.candidates import random_candidates
 from fusetune.autotune.learning.collecting import side_by_side
 from fusetune.autotune.learning.programs import random_workload
 from fusetune.compiler import pipeline
-from fusetune.compiler.measurement import Measurement
+from fusetune.db.measurement import Measurement
 
 
 @pytest.mark.parametrize("number", range(8))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fusetune.autotune.measuring import timing
+from fusetune.autotune import timing
 
 
 def test_shares_hold_when_the_machine_changes_speed_and_the_yardstick_is_disturbed():

@@ -16,11 +16,11 @@ from fusetune.autotune.search.study import Study
 from fusetune.autotune.workload import Workload
 from fusetune.compiler import pipeline
 from fusetune.compiler.backend.host import host_target
-from fusetune.compiler.measurement import Measurement, Timing, drift_factors
 from fusetune.compiler.oracle.reference import Reference
 from fusetune.compiler.version import CODEGEN_VERSION
 from fusetune.cost_models.analytical import AnalyticalModel
 from fusetune.cost_models.choice import Estimator, choose_schedule
+from fusetune.db.measurement import Measurement, Timing, drift_factors
 from fusetune.db.store import Store
 
 TARGET = host_target(2)

@@ -13,8 +13,8 @@ import fusetune
 from fusetune.autotune.words import duration
 from fusetune.cli.progress import TrialProgress
 from fusetune.compiler.backend.host import host_target
-from fusetune.compiler.measurement import Measurement, Timing
 from fusetune.compiler.version import CODEGEN_VERSION
+from fusetune.db.measurement import Measurement, Timing
 from fusetune.db.store import Store
 
 SOFTMAX = "k.py:softmax --arg f32[20,70]"

@@ -5,6 +5,8 @@ from support.stages import AVX2, SSE2, print_decisions, traced
 import fusetune
 from fusetune.compiler import pipeline
 from fusetune.compiler.errors import ScheduleError
+from fusetune.compiler.fusion.control import accept_all, operand_limit, scheduled
+from fusetune.compiler.fusion.elementwise import fuse_elementwise
 from fusetune.compiler.ir.builder import ProgramBuilder
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.structured import Interface, Operand, identity_map
@@ -13,8 +15,6 @@ from fusetune.compiler.ir.verifier import verify
 from fusetune.compiler.oracle.interpreter import interpret
 from fusetune.compiler.oracle.samples import sample_arguments
 from fusetune.compiler.schedule import Schedule
-from fusetune.compiler.transforms.control import accept_all, operand_limit, scheduled
-from fusetune.compiler.transforms.elementwise_fusion import fuse_elementwise
 
 d0, d1 = identity_map(2)
 

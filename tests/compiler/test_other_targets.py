@@ -9,7 +9,7 @@ from support.stages import AVX2, AVX512, NEON, traced
 
 from fusetune.compiler import pipeline
 from fusetune.compiler.backend.jit import to_assembly
-from fusetune.compiler.backend.runtime.threads import POOL
+from fusetune.compiler.runtime.threads import POOL
 from fusetune.compiler.schedule import Schedule
 
 # Float arithmetic on a whole register, and on a single element.

@@ -7,8 +7,8 @@ from fusetune.compiler.backend.host import host_target
 from fusetune.compiler.errors import ScheduleError
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.ranges import Span
+from fusetune.compiler.lowering.tails import segments
 from fusetune.compiler.schedule import TAILS, Schedule
-from fusetune.compiler.transforms.tails import legs
 
 n = ix.variable("n")
 LENGTHS = range(71)
@@ -23,11 +23,11 @@ def steps(found, length):
         return ix.evaluate(index, {"n": length})
 
     taken = []
-    for leg in found:
-        start, stop, size = map(value, leg[:3])
-        if not leg.once:
+    for segment in found:
+        start, stop, size = map(value, segment[:3])
+        if not segment.once:
             taken += [(first, size) for first in range(start, stop, size)]
-        elif all(value(condition) >= 0 for condition in leg.conditions):
+        elif all(value(condition) >= 0 for condition in segment.conditions):
             taken.append((start, size))
     return taken
 
@@ -35,13 +35,13 @@ def steps(found, length):
 @pytest.mark.parametrize(("step", "sizes"), [(8, [8, 4, 2, 1]), (12, [12, 8, 4, 2, 1]), (1, [1])])
 @pytest.mark.parametrize("single_iter", [False, True])
 def test_continuous_steps_fall_by_powers_of_two(step, sizes, single_iter):
-    found = legs(Span(0, n), step, "continuous", single_iter, {})
-    assert [leg.size for leg in found] == sizes
-    assert [leg.once for leg in found] == [False] + [single_iter] * (len(sizes) - 1)
+    found = segments(Span(0, n), step, "continuous", single_iter, {})
+    assert [segment.size for segment in found] == sizes
+    assert [segment.once for segment in found] == [False] + [single_iter] * (len(sizes) - 1)
 
 
 def test_peel_splits_at_the_last_full_step():
-    main, rest = legs(Span(3, n), 8, "peel", False, {})
+    main, rest = segments(Span(3, n), 8, "peel", False, {})
     assert main[:3] == (3, 3 + n - n % 8, 8)
     assert rest[:4] == (3 + n - n % 8, 3 + n, n % 8, True)
 
@@ -49,30 +49,30 @@ def test_peel_splits_at_the_last_full_step():
 @every_tail
 @pytest.mark.parametrize(("size", "step"), [(24, 8), (16 * n, 8), (n, 1)], ids=str)
 def test_no_split_when_the_step_divides(size, step, tail, single_iter):
-    found = legs(Span(0, size), step, tail, single_iter, {})
-    assert [leg[:4] for leg in found] == [(0, size, step, False)]
+    found = segments(Span(0, size), step, tail, single_iter, {})
+    assert [segment[:4] for segment in found] == [(0, size, step, False)]
 
 
 @every_tail
 @pytest.mark.parametrize("size", [0, -3, -8])
 def test_an_empty_range_runs_nothing(size, tail, single_iter):
-    assert legs(Span(5, size), 8, tail, single_iter, {}) == []
-    assert steps(legs(Span(5, n - 10), 8, tail, single_iter, {}), size + 10) == []
+    assert segments(Span(5, size), 8, tail, single_iter, {}) == []
+    assert steps(segments(Span(5, n - 10), 8, tail, single_iter, {}), size + 10) == []
 
 
 @pytest.mark.parametrize("step", [0, -4, n], ids=str)
 def test_bad_step(step):
     with pytest.raises(ScheduleError, match="positive constant"):
-        legs(Span(0, 23), step, "continuous", False, {})
+        segments(Span(0, 23), step, "continuous", False, {})
 
 
 @every_tail
 @pytest.mark.parametrize("step", [3, 8, 12])
-def test_legs_cover_the_range(step, tail, single_iter):
-    dynamic = legs(Span(2, n), step, tail, single_iter, {})
+def test_segments_cover_the_range(step, tail, single_iter):
+    dynamic = segments(Span(2, n), step, tail, single_iter, {})
     for length in LENGTHS:
         taken = steps(dynamic, length)
-        assert taken == steps(legs(Span(2, length), step, tail, single_iter, {}), length)
+        assert taken == steps(segments(Span(2, length), step, tail, single_iter, {}), length)
         visited = [start + offset for start, size in taken for offset in range(size)]
         visited = sorted(set(visited)) if tail == "overlap" else visited
         assert visited == list(range(2, 2 + length))

@@ -9,8 +9,8 @@ from support.stages import traced
 from support.upstream import MLIR_DIR, Compiled, mlir_opt, needs_headers
 
 import fusetune
+from fusetune.compiler.backend.linalg import print_mlir
 from fusetune.compiler.ir.structured import Generic
-from fusetune.compiler.linalg import print_mlir
 from fusetune.compiler.oracle.interpreter import interpret
 from fusetune.compiler.oracle.samples import sample_arguments
 from fusetune.cost_models.callback import edge_features

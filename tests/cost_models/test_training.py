@@ -14,11 +14,11 @@ from fusetune.autotune.learning.examples import cases_of
 from fusetune.autotune.learning.objective import Case
 from fusetune.cli.export import export as export_command
 from fusetune.cli.train import train as train_command
-from fusetune.compiler.measurement import Timing
 from fusetune.compiler.version import CODEGEN_VERSION
 from fusetune.cost_models.features import program_features
 from fusetune.cost_models.network import activations, factors
 from fusetune.cost_models.plugins import load_cost_model
+from fusetune.db.measurement import Timing
 from fusetune.db.store import Store
 
 FOREIGN = replace(HOST, model="Another CPU")

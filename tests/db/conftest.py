@@ -6,8 +6,8 @@ import pytest
 from support.servers import new_postgres_database
 
 import fusetune
-from fusetune.compiler.measurement import Measurement, Timing
 from fusetune.compiler.target import Target
+from fusetune.db.measurement import Measurement, Timing
 from fusetune.db.store import Store
 
 

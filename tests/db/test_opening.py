@@ -141,8 +141,8 @@ WRITERS = """
 import os, sys
 from dataclasses import replace
 import fusetune.db.migrations
-from fusetune.compiler.ir.structured import Program
-from fusetune.compiler.measurement import Measurement
+from fusetune.compiler.ir.program import Program
+from fusetune.db.measurement import Measurement
 from fusetune.db.store import Store
 
 program, measurement = Program.from_json(sys.argv[2]), Measurement.from_json(sys.argv[3])

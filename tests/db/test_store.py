@@ -5,8 +5,8 @@ import pytest
 from sqlalchemy import Engine, event
 
 import fusetune
-from fusetune.compiler.measurement import Timing
 from fusetune.db.lookup import best_schedule
+from fusetune.db.measurement import Timing
 from fusetune.db.rows import measurement_key
 from fusetune.db.store import Store, StoredProgram, StoreError
 

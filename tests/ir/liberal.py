@@ -4,10 +4,10 @@ import numpy as np
 from ir.sketch import build, d0, d1, matmul
 
 from fusetune.compiler.ir.dtypes import DType
+from fusetune.compiler.ir.meanings import evaluate
 from fusetune.compiler.ir.scalar import apply, select
 from fusetune.compiler.ir.structured import Operand
 from fusetune.compiler.oracle.arithmetic import Plain
-from fusetune.compiler.oracle.instructions import evaluate
 
 ELEMENTARY = ["exp", "log", "log1p", "sin", "cos", "tan", "tanh", "arcsin", "cosh", "erf"]
 ELEMENTARY_PAIRS = ["power", "arctan2", "hypot", "logaddexp"]

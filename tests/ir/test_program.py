@@ -13,10 +13,11 @@ from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.builder import ProgramBuilder
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.printer import print_op
+from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.scalar import Body, Instruction, apply, select
 from fusetune.compiler.ir.serialize import structure_key
 from fusetune.compiler.ir.sizes import bind_sizes
-from fusetune.compiler.ir.structured import Interface, Operand, Output, Program, Value
+from fusetune.compiler.ir.structured import Interface, Operand, Output, Value
 from fusetune.compiler.ir.trees import flatten
 from fusetune.compiler.ir.verifier import verify
 

@@ -7,9 +7,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fusetune
-from fusetune.compiler.dispatch import is_variable, leaves_of
 from fusetune.compiler.errors import ArgumentError, TraceError
 from fusetune.compiler.ir import trees
+from fusetune.compiler.runtime.dispatch import is_variable, leaves_of
 
 X = np.arange(6, dtype="f4").reshape(2, 3)
 Pair = namedtuple("Pair", "low high")

@@ -16,12 +16,12 @@ from numpy.testing import assert_array_equal
 import fusetune
 from fusetune import Schedule
 from fusetune.compiler import pipeline
-from fusetune.compiler.backend.cache import DiskCache, open_cache, source_digest
 from fusetune.compiler.backend.host import host_target
 from fusetune.compiler.errors import CheckError
-from fusetune.compiler.measurement import Measurement, Timing
+from fusetune.compiler.runtime.cache import DiskCache, open_cache, source_digest
 from fusetune.compiler.version import CODEGEN_VERSION
 from fusetune.db.lookup import best_schedule
+from fusetune.db.measurement import Measurement, Timing
 from fusetune.db.store import Store
 
 X = np.arange(12, dtype="f4").reshape(3, 4)

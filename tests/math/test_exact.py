@@ -8,8 +8,8 @@ import fusetune
 from fusetune.compiler.backend.math import expand
 from fusetune.compiler.errors import CheckError
 from fusetune.compiler.ir.dtypes import DType
+from fusetune.compiler.ir.meanings import evaluate
 from fusetune.compiler.ir.scalar import BodyBuilder, apply
-from fusetune.compiler.oracle.instructions import evaluate
 
 from .ulp import all_pairs, both_signs, compute, neighbours, sample_pairs, samples, special_values
 

@@ -1,9 +1,9 @@
 import pytest
 from support.printable import CASES, load, make_case, references
 
+from fusetune.compiler.backend.linalg import print_mlir
+from fusetune.compiler.backend.linalg.syntax import literal
 from fusetune.compiler.ir.dtypes import DType
-from fusetune.compiler.linalg import print_mlir
-from fusetune.compiler.linalg.syntax import literal
 from fusetune.compiler.oracle.interpreter import interpret
 
 

@@ -10,8 +10,8 @@ from support.stages import traced
 from support.upstream import Compiled, mlir_opt, needs_upstream
 
 import fusetune
+from fusetune.compiler.backend.linalg import print_mlir
 from fusetune.compiler.ir.structured import Requirement
-from fusetune.compiler.linalg import print_mlir
 from fusetune.compiler.oracle.interpreter import interpret
 
 pytestmark = needs_upstream

@@ -7,7 +7,7 @@ from support.stages import AVX2
 from support.training_data import HOST, SCHEDULES, fill
 
 from fusetune.autotune.learning import promotion, training
-from fusetune.autotune.nightly import lesson
+from fusetune.autotune.nightly import retraining as retraining
 from fusetune.cost_models.evaluate import Scores
 from fusetune.cost_models.learned import DEFAULT_MODEL, LearnedModel
 from fusetune.db.store import Store
@@ -34,7 +34,7 @@ def test_a_model_is_promoted_only_if_no_worse_and_can_be_rolled_back(
             fill(store, size, SCHEDULES[::2], machines.kinds[0])
     found = []
     monkeypatch.setattr(
-        lesson, "challenge", lambda *a: found.append(promotion.challenge(*a)) or found[-1]
+        retraining, "challenge", lambda *a: found.append(promotion.challenge(*a)) or found[-1]
     )
     change = cli.json("nightly suite.toml")["model"]
     assert (change["outcome"], change["held_out_programs"]) == ("promoted", 3)
@@ -52,7 +52,7 @@ def test_a_model_is_promoted_only_if_no_worse_and_can_be_rolled_back(
     ]:
         assert in_use() == first
         invented = promotion.Challenge(other, ("a",), Scores(0.9, 1, 0.5), new, unsure)
-        monkeypatch.setattr(lesson, "challenge", lambda *_, invented=invented: invented)
+        monkeypatch.setattr(retraining, "challenge", lambda *_, invented=invented: invented)
         assert cli.json("nightly suite.toml")["model"]["outcome"] == outcome
     assert in_use()["programs"] == 99
 
@@ -77,14 +77,14 @@ def test_programs_that_the_current_model_knows_are_never_held_out(tmp_path):
 def test_a_first_night_trains_if_it_can_measure_enough_programs(
     cli, suite, machines, trials, monkeypatch
 ):
-    monkeypatch.setattr(lesson, "collect", lambda *_, **__: iter(()))
+    monkeypatch.setattr(retraining, "collect", lambda *_, **__: iter(()))
     suite("softmax", budget="1h")
     assert "well measured programs" in cli.json("nightly suite.toml")["model"]["message"]
 
 
 def test_a_night_measures_random_programs_to_learn_from(cli, suite, machines, trials, monkeypatch):
     monkeypatch.setattr(
-        lesson, "collect", lambda *a, c=lesson.collect, **k: c(*a, candidates=2, **k)
+        retraining, "collect", lambda *a, c=retraining.collect, **k: c(*a, candidates=2, **k)
     )
     suite("softmax", budget="1h", random_programs=1)
     assert "measured 1 random program" in cli("nightly suite.toml").err

@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import pytest
 
 from fusetune.autotune.nightly import clock, job, regression
-from fusetune.autotune.nightly.summary import stored_nights
+from fusetune.autotune.reporting.summary import stored_nights
 from fusetune.compiler.errors import FormatError
 from fusetune.db.store import Store
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from fusetune.compiler.frontends.numpy.rules.ufuncs import NUMPY_UFUNCS, SCIPY_UFUNCS
-from fusetune.compiler.frontends.numpy.stand_ins import MATH_FUNCTIONS
+from fusetune.compiler.frontends.numpy.substitutes import MATH_FUNCTIONS
 from fusetune.compiler.frontends.numpy.tables import RULES
 
 PAGE = Path(__file__).parents[2] / "docs" / "numpy.md"

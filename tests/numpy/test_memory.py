@@ -5,8 +5,8 @@ import pytest
 from agreement import LAYOUTS, check, examples, function_of, generators, laid_out
 from hypothesis import given
 
+from fusetune.autotune.tracing import trace
 from fusetune.compiler.errors import CheckError, TraceError
-from fusetune.compiler.frontends.numpy import trace
 from fusetune.compiler.oracle.interpreter import interpret
 
 

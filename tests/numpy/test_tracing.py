@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 from agreement import check, function_of, laid_out
 
+from fusetune.autotune.tracing import trace
 from fusetune.compiler.errors import ArgumentError, TraceError
-from fusetune.compiler.frontends.numpy import inlined, recording, trace
+from fusetune.compiler.frontends.numpy import inlined, recording
 from fusetune.compiler.frontends.specs import parse_spec
 from fusetune.compiler.oracle.interpreter import interpret
 

@@ -4,7 +4,7 @@ import scipy.special
 from agreement import DTYPES, check, examples, function_of, generators, sample
 from hypothesis import given
 
-from fusetune.compiler.frontends.numpy import trace
+from fusetune.autotune.tracing import trace
 from fusetune.compiler.frontends.numpy.rules.ufuncs import NUMPY_UFUNCS, SCIPY_UFUNCS
 
 UFUNCS = [getattr(np, name) for name in NUMPY_UFUNCS]

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import fusetune
-from fusetune.autotune.nightly.summary import Night
+from fusetune.autotune.reporting.summary import Night
 from fusetune.compiler import pipeline
 from fusetune.compiler.backend.host import host_target
 from fusetune.cost_models.learned import LearnedModel
@@ -108,4 +108,4 @@ def test_the_summary_of_a_night_opens_whole(release):
             all(map(holds, new, old)) and len(new) == len(old) if type(old) is list else new == old
         )
 
-    assert holds(Night.model_validate_json(text).model_dump(mode="json"), json.loads(text))
+    assert holds(json.loads(Night.model_validate_json(text).to_json()), json.loads(text))

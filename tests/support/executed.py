@@ -3,7 +3,7 @@
 from collections import Counter
 
 from fusetune.compiler.ir import index as ix
-from fusetune.compiler.ir.loops import Let, Loop, Store, When
+from fusetune.compiler.ir.loops import Let, Loop, When, Write
 
 
 def executed(block, values):
@@ -22,7 +22,7 @@ def executed(block, values):
                 counts += executed(
                     each.body, values | {each.variable: ix.evaluate(each.value, values)}
                 )
-        elif isinstance(each, Store):
+        elif isinstance(each, Write):
             counts.update(stores=1, masked_stores=bool(each.mask))
         elif isinstance(each, Let) and each.op == "load":
             counts.update(loads=1, masked_loads=bool(each.args))

@@ -6,8 +6,8 @@ import numpy as np
 
 from fusetune.compiler.backend.host import host_target
 from fusetune.compiler.errors import ArgumentError, TraceError
+from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.sizes import bind_sizes
-from fusetune.compiler.ir.structured import Program
 from fusetune.compiler.ir.trees import unflatten
 from fusetune.compiler.oracle.reference import Reference
 from fusetune.compiler.schedule import Schedule

@@ -7,9 +7,10 @@ from unittest import mock
 
 import numpy as np
 
-from fusetune.compiler import kernel, pipeline
+from fusetune.compiler import pipeline
 from fusetune.compiler.backend.frame import WORKER, Frame, lay_out
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.runtime import kernel
 
 SIDES = ("start", "end")
 _PAGE = mmap.PAGESIZE

@@ -6,9 +6,9 @@ from fusetune.autotune.measuring.machines import Machines
 from fusetune.autotune.measuring.worker import Measurer
 from fusetune.compiler import pipeline
 from fusetune.compiler.backend.host import host_target
-from fusetune.compiler.measurement import Measurement, Timing
 from fusetune.compiler.schedule import Schedule
 from fusetune.compiler.version import CODEGEN_VERSION
+from fusetune.db.measurement import Measurement, Timing
 
 
 class InventedMachines(Machines):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fusetune.compiler.frontends.numpy import trace
+from fusetune.autotune.tracing import trace
 from fusetune.compiler.frontends.specs import ArraySpec, Dynamic
 from fusetune.compiler.ir.dtypes import DType
 

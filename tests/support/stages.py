@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
+from fusetune.autotune.tracing import trace
 from fusetune.compiler import pipeline
-from fusetune.compiler.frontends.numpy import trace
 from fusetune.compiler.frontends.specs import parse_spec
 from fusetune.compiler.ir.loop_printer import print_block
 from fusetune.compiler.ir.loops import map_computes
+from fusetune.compiler.lowering.collapse import collapse_loops
 from fusetune.compiler.schedule import Schedule
 from fusetune.compiler.target import Target
-from fusetune.compiler.transforms.collapse import collapse_loops
 
 _CACHES = 32 << 10, 512 << 10, 8 << 20
 SSE2 = Target("x86_64-unknown-linux-gnu", "x86-64", ("64bit", "cmov", "sse2"), _CACHES, threads=2)

@@ -9,10 +9,10 @@ import numpy as np
 import fusetune
 from fusetune import Schedule
 from fusetune.compiler.backend.host import host_target
-from fusetune.compiler.measurement import Measurement, Timing
 from fusetune.compiler.version import CODEGEN_VERSION
 from fusetune.cost_models.analytical import AnalyticalModel
 from fusetune.cost_models.features import program_features
+from fusetune.db.measurement import Measurement, Timing
 
 HOST = host_target()
 SCHEDULES = [

@@ -20,7 +20,7 @@ PI = Fraction("3.14159265358979323846264338327950288419716939937510582097494")
 LONGEST_CHAIN = 6
 
 
-class Format(NamedTuple):
+class FloatFormat(NamedTuple):
     fraction_bits: int
     bias: int
     smallest_normal: float
@@ -30,10 +30,10 @@ class Format(NamedTuple):
 
 
 @cache
-def format_of(dtype: DType) -> Format:
+def format_of(dtype: DType) -> FloatFormat:
     info = np.finfo(dtype.numpy)
     rounder = 1.5 * 2.0**info.nmant
-    return Format(info.nmant, info.maxexp - 1, float(info.tiny), float(info.max), rounder)
+    return FloatFormat(info.nmant, info.maxexp - 1, float(info.tiny), float(info.max), rounder)
 
 
 def pieces(number: Fraction, dtype: DType, count: int = 2) -> list[float]:

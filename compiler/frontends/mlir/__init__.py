@@ -9,7 +9,7 @@ from fusetune.compiler.frontends.mlir.errors import MlirError
 from fusetune.compiler.frontends.mlir.function import Reader, Rule
 from fusetune.compiler.frontends.mlir.syntax import Op
 from fusetune.compiler.frontends.mlir.typical import with_default_sizes
-from fusetune.compiler.ir.structured import Program
+from fusetune.compiler.ir.program import Program
 
 RULES: dict[str, Rule] = scalars.RULES | control.RULES | linalg.RULES | tensor.RULES | memref.RULES
 

@@ -10,8 +10,9 @@ from fusetune.compiler.frontends.mlir.errors import RefusalError, located
 from fusetune.compiler.frontends.mlir.syntax import Name, Op, Type
 from fusetune.compiler.frontends.mlir.values import Assertion, Values
 from fusetune.compiler.ir.dtypes import DType
+from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.scalar import Scalar
-from fusetune.compiler.ir.structured import Interface, Program, Shape, Value
+from fusetune.compiler.ir.structured import Interface, Shape, Value
 from fusetune.compiler.ir.trees import Static, flat_tuple
 from fusetune.compiler.ir.verifier import verify
 

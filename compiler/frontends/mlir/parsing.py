@@ -14,7 +14,7 @@ from iree.compiler import ir, passmanager
 from fusetune.compiler.frontends.mlir.bytecode import MAGIC, with_spare_properties
 from fusetune.compiler.frontends.mlir.errors import MlirError
 from fusetune.compiler.frontends.mlir.spelling import modernised, without_locations
-from fusetune.compiler.frontends.mlir.syntax import DTYPES, AffineMap, Block, Name, Op, Type
+from fusetune.compiler.frontends.mlir.syntax import DTYPES, AffineMap, BasicBlock, Name, Op, Type
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.dtypes import Array
 from fusetune.compiler.ir.index import Index
@@ -134,9 +134,9 @@ class _Converter:
             tuple(tuple(self._block(each, location) for each in region) for region in op.regions),
         )
 
-    def _block(self, block: Any, location: Any) -> Block:
+    def _block(self, block: Any, location: Any) -> BasicBlock:
         ops = tuple(self.op(each.operation, location) for each in block)
-        return Block(tuple(map(self._name, block.arguments)), ops)
+        return BasicBlock(tuple(map(self._name, block.arguments)), ops)
 
     def _name(self, value: Any) -> Name:
         if value not in self._names:

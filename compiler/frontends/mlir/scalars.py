@@ -16,7 +16,7 @@ from fusetune.compiler.ir.index import Call, Index
 from fusetune.compiler.ir.scalar import Scalar, apply, select
 from fusetune.compiler.ir.structured import Shape, Value
 
-Function: TypeAlias = Callable[..., Scalar]
+ScalarFunction: TypeAlias = Callable[..., Scalar]
 
 
 def _signed(x: Scalar) -> Scalar:
@@ -75,13 +75,13 @@ def _leading_zeros(x: Scalar) -> Scalar:
     return _ones(~x)
 
 
-def _named(table: str) -> dict[str, Function]:
+def _named(table: str) -> dict[str, ScalarFunction]:
     """Each word is `op=instruction`, or a name that the two share."""
     pairs = (word.partition("=") for word in table.split())
     return {op: partial(apply, instruction or op) for op, _, instruction in pairs}
 
 
-_PLAIN: dict[str, Function] = {
+_PLAIN: dict[str, ScalarFunction] = {
     **_named("""
         addf=add subf=subtract mulf=multiply divf=divide remf=fmod negf=negative absf=absolute
         maximumf=maximum_signed_zero minimumf=minimum_signed_zero maxnumf=fmax minnumf=fmin
@@ -101,7 +101,7 @@ _PLAIN: dict[str, Function] = {
     "extf": _unchanged,
     "truncf": _unchanged,
 }
-_SIGNED: dict[str, Function] = {
+_SIGNED: dict[str, ScalarFunction] = {
     **_named("""
         addi=add subi=subtract muli=multiply divsi=quotient remsi=fmod floordivsi=floor_divide
         maxsi=maximum minsi=minimum shli=left_shift shrsi=right_shift absi=absolute
@@ -113,7 +113,7 @@ _SIGNED: dict[str, Function] = {
     "ceildivsi": _ceil_divide,
     "ipowi": _integer_power,
 }
-_UNSIGNED: dict[str, Function] = {
+_UNSIGNED: dict[str, ScalarFunction] = {
     **_named("divui=floor_divide remui=remainder maxui=maximum minui=minimum shrui=right_shift"),
     "ceildivui": _ceil_divide,
     "ctpop": _ones,

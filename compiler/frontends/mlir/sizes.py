@@ -34,7 +34,7 @@ def as_index(
 
     With `assume`, that a value fits its type is demanded through it where it cannot be proved.
     """
-    arithmetic = _Arithmetic(ranges, assume)
+    arithmetic = _IndexRules(ranges, assume)
     known: list[_Exact | None] = []
     for each in body.instructions:
         args = [known[position] for position in each.args]
@@ -52,7 +52,7 @@ def as_index(
     return simplify(result.top, ranges) if result and result.bottom == 1 else None
 
 
-class _Arithmetic(NamedTuple):
+class _IndexRules(NamedTuple):
     ranges: Ranges
     assume: Callable[[Index], None] | None
 

@@ -45,7 +45,7 @@ class AffineMap(NamedTuple):
     results: Shape
 
 
-class Block(NamedTuple):
+class BasicBlock(NamedTuple):
     arguments: tuple[Name, ...]
     ops: tuple["Op", ...]
 
@@ -57,7 +57,7 @@ class Op:
     operands: tuple[Name, ...]
     results: tuple[Name, ...]
     attributes: dict[str, Any]
-    regions: tuple[tuple[Block, ...], ...]
+    regions: tuple[tuple[BasicBlock, ...], ...]
 
     @property
     def type(self) -> Type:

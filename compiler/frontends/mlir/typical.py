@@ -6,7 +6,8 @@ from dataclasses import replace
 from fusetune.compiler.frontends.specs import DEFAULT_EXAMPLE
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.index import Index
-from fusetune.compiler.ir.structured import Program, row_major
+from fusetune.compiler.ir.program import Program
+from fusetune.compiler.ir.structured import row_major
 
 _MOST_ELEMENTS = 1 << 22
 _MOST_POINTS = 1 << 28

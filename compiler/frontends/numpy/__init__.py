@@ -12,6 +12,6 @@ from fusetune.compiler.frontends.numpy.rules import (  # noqa: F401
     ufuncs,
     views,
 )
-from fusetune.compiler.frontends.numpy.tracing import inlined, trace
+from fusetune.compiler.frontends.numpy.tracing import inlined, trace_call
 
-__all__ = ["inlined", "trace"]
+__all__ = ["inlined", "trace_call"]

@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from fusetune.compiler.frontends.numpy.patchwork import Patchwork
 from fusetune.compiler.frontends.numpy.recording import (
     EscapeError,
     active,
@@ -23,6 +22,7 @@ from fusetune.compiler.frontends.numpy.recording import (
     refuse,
     refuse_stray,
 )
+from fusetune.compiler.frontends.numpy.slice_writes import SliceWrites
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.dtypes import Array, DType
 from fusetune.compiler.ir.index import Index
@@ -41,10 +41,10 @@ class Step(NamedTuple):
         entries = (*self.shape, *(self.indices or ()))
         return all(name[0] == "d" for entry in entries for name in ix.variables(entry))
 
-    def read(self, whole: Patchwork) -> Patchwork:
+    def read(self, whole: SliceWrites) -> SliceWrites:
         if self.indices is None:
-            return Patchwork(builder().reshape(whole.whole(), self.shape))
-        return Patchwork(whole.view(self.shape, self.indices))
+            return SliceWrites(builder().reshape(whole.whole(), self.shape))
+        return SliceWrites(whole.view(self.shape, self.indices))
 
     def read_known(self, array: Array) -> Array:
         shape: Any = self.shape
@@ -54,7 +54,7 @@ class Step(NamedTuple):
         strides: Any = strides_through(self.indices, array.strides, len(shape))
         return as_strided(array[corner], shape, strides)
 
-    def write(self, whole: Patchwork, part: Value) -> None:
+    def write(self, whole: SliceWrites, part: Value) -> None:
         """Write `part` to this view of `whole`."""
         if self.indices is None:
             shape = whole.shape
@@ -82,7 +82,7 @@ class Storage:
         self, contents: Value | Array, strides: Shape | None = None, is_captured: bool = False
     ) -> None:
         self.recording = active()
-        self.contents = Patchwork(contents) if isinstance(contents, Value) else contents
+        self.contents = SliceWrites(contents) if isinstance(contents, Value) else contents
         self.dtype = contents.dtype.numpy if isinstance(contents, Value) else contents.dtype
         self.shape: Shape = contents.shape
         self.strides = strides if isinstance(contents, Value) else element_strides(contents)
@@ -102,9 +102,9 @@ class Storage:
             whole = step.read(whole)
         return whole.whole()
 
-    def _current(self) -> Patchwork:
-        if not isinstance(self.contents, Patchwork):
-            return Patchwork(constant(self.contents))
+    def _current(self) -> SliceWrites:
+        if not isinstance(self.contents, SliceWrites):
+            return SliceWrites(constant(self.contents))
         if self.recording is not active():
             refuse_stray()
         if self._is_stale:
@@ -124,7 +124,7 @@ class Storage:
         if steps:
             steps[0].write(wholes[0], value)
         else:
-            self.contents = Patchwork(value)
+            self.contents = SliceWrites(value)
         for twin in self._twins:
             twin._is_stale = twin is not self
         self._twins = [self]
@@ -138,7 +138,7 @@ class Storage:
         other._twins = self._twins
         return other
 
-    def _take_over(self) -> Patchwork:
+    def _take_over(self) -> SliceWrites:
         """Prepare for a write. A real array goes out of date, so nobody else may hold it."""
         contents, is_private = self._current(), self.is_ours
         if is_private and contents is not self.contents:

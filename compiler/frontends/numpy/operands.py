@@ -68,7 +68,7 @@ def dims(item: Any) -> Shape:
     return () if weak_type(item) else array(item).dims
 
 
-class Reader:
+class OperandReader:
     """Reads operands in a body, each in its dtype. `values` are the tensors that this takes."""
 
     def __init__(self, operands: Sequence[Any], dtypes: Sequence[Any]) -> None:
@@ -93,7 +93,7 @@ class Reader:
 
 def pointwise(build: Build, operands: Sequence[Any], dtypes: Sequence[Any]) -> Tracer:
     """One op, which broadcasts the operands, casts each to its dtype and applies `build`."""
-    read = Reader(operands, dtypes)
+    read = OperandReader(operands, dtypes)
     shape = broadcast_shapes(value.shape for value in read.values)
     return fresh(builder().elementwise(shape, read.values, lambda *inputs: build(*read(*inputs))))
 

@@ -50,7 +50,9 @@ class Recording:
     def __init__(self) -> None:
         self.builder = ProgramBuilder()
         self.refusal: TraceError | None = None
-        self.adapt: Callable[[Any], Any] = lambda item: item  # gives stand-ins, if they are in use
+        self.adapt: Callable[[Any], Any] = lambda item: (
+            item
+        )  # gives substitutes, if they are in use
         self._calls = 0
 
     def count_call(self) -> None:

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple, TypeVar
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class Rule(NamedTuple):
+class TracingRule(NamedTuple):
     trace: Callable[..., Any]
     computes: bool
 
 
 # Keyed by NumPy's own objects: np.sum, np.ndarray.sum, np.ndarray.T, np.ufunc.reduce, operator.add.
-RULES: dict[Any, Rule] = {}
+RULES: dict[Any, TracingRule] = {}
 
 
 def computes(*functions: Any) -> Callable[[Function], Function]:
@@ -27,7 +27,7 @@ def arranges(*functions: Any) -> Callable[[Function], Function]:
 
 def _entering(functions: tuple[Any, ...], computes: bool) -> Callable[[Function], Function]:
     def enter(trace: Function) -> Function:
-        RULES.update(dict.fromkeys(functions, Rule(trace, computes)))
+        RULES.update(dict.fromkeys(functions, TracingRule(trace, computes)))
         return trace
 
     return enter

@@ -24,7 +24,7 @@ from fusetune.compiler.frontends.numpy.recording import (
     current,
     refuse,
 )
-from fusetune.compiler.frontends.numpy.tables import RULES, Rule
+from fusetune.compiler.frontends.numpy.tables import RULES, TracingRule
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.dtypes import Array
 from fusetune.compiler.ir.index import Expr
@@ -311,7 +311,7 @@ _ADVICE = dict.fromkeys(
 _A_VIEW = object()
 
 
-def _apply(function: Any, rule: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def _apply(function: Any, rule: TracingRule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     try:
         return rule.trace(*args, **kwargs)
     except TypeError:

@@ -12,13 +12,13 @@ import numpy as np
 from fusetune.compiler.frontends.numpy.memory import Storage, dtype_of, element_strides
 from fusetune.compiler.frontends.numpy.operands import array, check_class, weak_type
 from fusetune.compiler.frontends.numpy.recording import EscapeError, active, builder, record, refuse
-from fusetune.compiler.frontends.numpy.stand_ins import StandIns
+from fusetune.compiler.frontends.numpy.substitutes import Substitutes
 from fusetune.compiler.frontends.numpy.tracer import Kind, Traced, Tracer
 from fusetune.compiler.frontends.specs import ArraySpec, Dynamic, example_shapes
 from fusetune.compiler.ir import trees
 from fusetune.compiler.ir.dtypes import Array
-from fusetune.compiler.ir.structured import Interface, Program, Shape, row_major
-from fusetune.compiler.ir.tensors import from_dlpack
+from fusetune.compiler.ir.program import Program
+from fusetune.compiler.ir.structured import Interface, Shape, row_major
 from fusetune.compiler.ir.trees import Branch, Static, Tree
 
 
@@ -30,24 +30,18 @@ class Varying(NamedTuple):
     has_strides: bool
 
 
-def trace(function: Callable[..., Any], *example_args: Any) -> Program:
-    """The program that `function` runs for arguments like these. An ArraySpec may stand for one."""
-    examples, parameters = trees.flatten(example_args, _is_example)
-    return trace_call(function, parameters, list(map(from_dlpack, examples)))
-
-
 def trace_call(
     function: Callable[..., Any],
     parameters: Tree,
     examples: Sequence[Any],
     keywords: Sequence[str] = (),
 ) -> Program:
-    """The same for arguments that are taken apart. The last of them are passed by `keywords`."""
+    """The program that `function` runs. The last of the `parameters` are passed by `keywords`."""
     try:
-        return _trace(function, parameters, examples, keywords, with_stand_ins=False)
+        return _trace(function, parameters, examples, keywords, with_substitutes=False)
     except EscapeError:
         pass  # outside this block, a second failure is not chained to the first
-    return _trace(function, parameters, examples, keywords, with_stand_ins=True)
+    return _trace(function, parameters, examples, keywords, with_substitutes=True)
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any] | None:
@@ -89,13 +83,13 @@ def _trace(
     parameters: Tree,
     examples: Sequence[Any],
     keywords: Sequence[str],
-    with_stand_ins: bool,
+    with_substitutes: bool,
 ) -> Program:
     nodes = named_nodes(function, parameters, keywords)
     with record() as recording:
-        stand_ins = StandIns()
-        if with_stand_ins:
-            recording.adapt = stand_ins.of
+        substitutes = Substitutes()
+        if with_substitutes:
+            recording.adapt = substitutes.of
         specs = [each for each in examples if isinstance(each, ArraySpec)]
         shapes = iter(example_shapes(specs)[0])
         tracers = [
@@ -107,7 +101,7 @@ def _trace(
         draws = _random_states(nodes)
         args, kwargs = _split(list(map(recording.adapt, arguments)), keywords)
         returned = recording.adapt(function)(*args, **kwargs)
-        stand_ins.check_closures()
+        substitutes.check_closures()
         _check_containers(nodes, named_nodes(function, _tree_of(arguments, tracers), keywords))
         for path, state in _random_states(nodes).items():
             if state != draws[path]:
@@ -119,10 +113,6 @@ def _trace(
         name = getattr(function, "__name__", type(function).__name__)
         names = tuple(path for path, node in nodes if isinstance(node, int))
         return builder().finish(values, Interface(name, names, parameters, returns), updated)
-
-
-def _is_example(item: Any) -> bool:
-    return isinstance(item, ArraySpec) or trees.is_leaf(item)
 
 
 def _is_result(item: Any) -> bool:

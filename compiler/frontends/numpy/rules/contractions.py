@@ -22,10 +22,10 @@ from fusetune.compiler.ir.scalar import BodyBuilder, Scalar, apply
 from fusetune.compiler.ir.structured import Operand, identity_map, loop
 
 # An array, and a label for each of its axes.
-Factor: TypeAlias = tuple[Tracer, Sequence[Hashable]]
+LabelledArray: TypeAlias = tuple[Tracer, Sequence[Hashable]]
 
 
-def contract(factors: Sequence[Factor], kept: Sequence[Hashable], dtype: Any) -> Tracer:
+def contract(factors: Sequence[LabelledArray], kept: Sequence[Hashable], dtype: Any) -> Tracer:
     """The product of the factors, summed over the labels that are not kept."""
     sizes = _sizes(factors)
     labels = [*kept, *(label for label in sizes if label not in kept)]
@@ -49,7 +49,7 @@ def contract(factors: Sequence[Factor], kept: Sequence[Hashable], dtype: Any) ->
     return cast(fresh(builder().generic(bounds, inputs, [output], product, summed)[0]), dtype)
 
 
-def _sizes(factors: Sequence[Factor]) -> dict[Hashable, Index]:
+def _sizes(factors: Sequence[LabelledArray]) -> dict[Hashable, Index]:
     sizes: dict[Hashable, Index] = {}
     for x, labels in factors:
         for label, size in zip(labels, x.dims, strict=True):
@@ -161,7 +161,9 @@ def _spelled(operands: Sequence[Any]) -> str:
     return ",".join(map(spell, operands[1::2])) + output
 
 
-def _labelled(subscripts: str, arrays: Sequence[Tracer]) -> tuple[list[Factor], list[Hashable]]:
+def _labelled(
+    subscripts: str, arrays: Sequence[Tracer]
+) -> tuple[list[LabelledArray], list[Hashable]]:
     """Axes under `...` are labelled with negative numbers."""
 
     def labels(text: str, batch: int) -> list[Hashable]:
@@ -173,22 +175,22 @@ def _labelled(subscripts: str, arrays: Sequence[Tracer]) -> tuple[list[Factor], 
     batches = [x.ndim - len(text.replace("...", "")) for x, text in zip(arrays, texts, strict=True)]
     if not arrow:
         output = "..." + "".join(sorted(c for c in inputs if c.isalpha() and inputs.count(c) == 1))
-    factors: list[Factor] = list(zip(arrays, map(labels, texts, batches), strict=True))
+    factors: list[LabelledArray] = list(zip(arrays, map(labels, texts, batches), strict=True))
     for x, own in factors:
         for label, size in zip(own, x.dims, strict=True):
             equate(size, x.dims[own.index(label)], f"einsum: the axes labelled {label} differ")
     return factors, labels(output, max(batches))
 
 
-def _is_worth_splitting(factors: Sequence[Factor], kept: Sequence[Hashable]) -> bool:
+def _is_worth_splitting(factors: Sequence[LabelledArray], kept: Sequence[Hashable]) -> bool:
     """One loop nest is best unless it runs over more points than any array has."""
     every = {label for _, labels in factors for label in labels}
     return all(set(labels) != every for labels in [kept, *(labels for _, labels in factors)])
 
 
 def _with_one_pair_contracted(
-    factors: Sequence[Factor], kept: Sequence[Hashable], dtype: Any
-) -> list[Factor]:
+    factors: Sequence[LabelledArray], kept: Sequence[Hashable], dtype: Any
+) -> list[LabelledArray]:
     """Contract the two factors whose loop nest is smallest, of those that share a label."""
     sizes = {label: builder().estimate(size) for label, size in _sizes(factors).items()}
 

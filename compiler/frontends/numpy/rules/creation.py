@@ -1,4 +1,4 @@
-"""New arrays. The functions that take no array arrive here through stand-ins, or with `like=`."""
+"""New arrays. The functions that take no array arrive here through substitutes, or with `like=`."""
 
 from functools import partial
 from typing import Any

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from fusetune.compiler.frontends.numpy.memory import dtype_of
-from fusetune.compiler.frontends.numpy.operands import Build, Reader, array, cast, pointwise
+from fusetune.compiler.frontends.numpy.operands import Build, OperandReader, array, cast, pointwise
 from fusetune.compiler.frontends.numpy.recording import builder, refuse
 from fusetune.compiler.frontends.numpy.rules.ufuncs import (
     instruction,
@@ -50,7 +50,7 @@ def fold(
 ) -> Tracer:
     """One op, which combines `term` of the operands over some axes of the first."""
     shape = operands[0].dims
-    read = Reader(operands, dtypes)
+    read = OperandReader(operands, dtypes)
     loops = identity_map(len(shape))
     inputs = [Operand(fitted(fresh(value), shape).value, loops) for value in read.values]
     output = reduced_map(len(shape), axes, keepdims), combiner if axes else None

@@ -1,0 +1,65 @@
+"""Renders the report."""
+
+import math
+import statistics
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+import jinja2
+
+from fusetune.autotune.reporting.html import plots
+from fusetune.autotune.reporting.html.details import details_of
+from fusetune.autotune.reporting.html.subjects import MOST_FAILURES, find_failures, find_subjects
+from fusetune.autotune.reporting.summary import stored_nights
+from fusetune.autotune.words import counted, duration, factor
+from fusetune.cost_models.protocol import CostModel
+from fusetune.db.store import Store
+
+_MOST_DETAILED, _MOST_NIGHTS = 100, 14
+_MOST_SECONDS, _MARGIN_SECONDS = 20, 0.5
+
+
+def render_report(
+    store: Store, model: CostModel, suite: str | None = None, deadline: float = math.inf
+) -> str:
+    """Workloads get charts until the `deadline`, which is on the monotonic clock, draws near."""
+    deadline = min(deadline, time.monotonic() + _MOST_SECONDS)
+    nights = list(stored_nights(store, suite))
+    subjects = find_subjects(store, nights, with_others=suite is None)
+    failures = find_failures(store, subjects, with_others=suite is None)
+    templates, sections = _templates(), []
+    section = templates.get_template("workload.html.jinja")
+    for number, subject in enumerate(subjects[:_MOST_DETAILED], 1):
+        if time.monotonic() < deadline - _MARGIN_SECONDS:
+            own = details_of(subject, store, model)
+            sections.append(section.render(number=number, subject=subject, own=own))
+    return templates.get_template("report.html.jinja").render(
+        store=str(store),
+        suite=suite,
+        now=datetime.now(UTC),
+        nights=nights[:_MOST_NIGHTS],
+        subjects=subjects,
+        sections=sections,
+        failures=failures,
+        most_failures=MOST_FAILURES,
+    )
+
+
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {
+        "duration": lambda seconds: duration(seconds) if seconds else "",
+        "times": lambda ratio: factor(ratio) if ratio else "",
+        "when": lambda moment: f"{moment.astimezone():%Y-%m-%d %H:%M}",
+        "counted": counted,
+        "mean": lambda ratios: statistics.geometric_mean(ratios) if ratios else None,
+    }
+    templates.globals["frame"] = plots
+    return templates

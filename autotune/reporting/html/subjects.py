@@ -1,0 +1,113 @@
+"""The rows of a report: the workloads of the latest nights, and what was tuned outside them."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import NamedTuple
+
+from fusetune.autotune.reporting.summary import Night, Result
+from fusetune.compiler.target import Target
+from fusetune.db.measurement import Measurement
+from fusetune.db.rows import measurement_key
+from fusetune.db.store import Store
+
+_URGENCY = "regression", "failed", "skipped", "ok"
+_MOST_SUBJECTS, _ID_DIGITS = 2000, 12
+MOST_FAILURES = 100
+
+
+@dataclass(frozen=True)
+class Subject:
+    result: Result
+    signature: str
+    night: Night | None
+    trend: list[tuple[datetime, Result]]  # oldest first
+    winner: Measurement | None
+    over_unfused: float | None
+
+
+class Failure(NamedTuple):
+    name: str
+    time: datetime
+    target: Target
+    status: str
+    message: str
+    command: str
+
+
+def find_subjects(store: Store, nights: Sequence[Night], with_others: bool) -> list[Subject]:
+    """Those that need attention come first. `nights` has the newest first."""
+    programs = {each.hash: each for each in store.programs()}
+    trends: dict[tuple[str, str, Target], list[tuple[datetime, Result]]] = {}
+    for night in reversed(nights):
+        for each in night.workloads:
+            trends.setdefault((night.suite, each.name, each.target), []).append(
+                (night.started, each)
+            )
+
+    def subject(result: Result, night: Night | None, winner: Measurement | None) -> Subject:
+        stored = programs.get(result.program or "")
+        trend = trends[night.suite, result.name, result.target] if night else []
+        speedup = None
+        if winner and winner.share:
+            where = winner.program, winner.target, winner.codegen_version
+            for unfused in store.in_role("unfused", *where, limit=1):
+                speedup = unfused.share and unfused.share / winner.share
+        return Subject(result, stored.signature if stored else "", night, trend, winner, speedup)
+
+    found = []
+    for night, result in _latest(nights):
+        winners = store.in_role(
+            "winner", result.program or "", result.target, night.codegen_version, 1
+        )
+        found.append(subject(result, night, winners[0] if winners else None))
+    known = {(each.program, each.target) for night in nights for each in night.workloads}
+    for winner in store.last_winners()[:_MOST_SUBJECTS] if with_others else ():
+        if (winner.program, winner.target) not in known and winner.program in programs:
+            result = Result(
+                name=programs[winner.program].name,
+                source="",
+                target=winner.target,
+                status="ok",
+                program=winner.program,
+                seconds=winner.seconds,
+                speedup=winner.share and 1 / winner.share,
+            )
+            found.append(subject(result, None, winner))
+    return sorted(found, key=lambda each: _URGENCY.index(each.result.status))
+
+
+def find_failures(store: Store, subjects: Sequence[Subject], with_others: bool) -> list[Failure]:
+    """The failed workloads, and then the newest failed candidates."""
+    names = {each.hash: each.name for each in store.programs()}
+    by_program = {each.result.program: each for each in reversed(subjects) if each.night}
+
+    def command(subject: Subject | None, *key: str) -> str:
+        words = ["fusetune", "replay", *key, "--db", store.database.location.for_commands]
+        if subject and subject.night:
+            words += ["--suite", subject.night.file, "--workload", subject.result.name]
+        return shlex.join(words)
+
+    failures = [
+        Failure(r.name, each.night.started, r.target, "failed workload", r.message, command(each))
+        for each in subjects
+        if each.night and (r := each.result).status == "failed"
+    ]
+    programs = None if with_others else [each for each in by_program if each]
+    for each in store.failures(MOST_FAILURES, programs):
+        subject, key = by_program.get(each.program), measurement_key(each)[:_ID_DIGITS]
+        name = subject.result.name if subject else names.get(each.program, each.program)
+        failures.append(
+            Failure(name, each.time, each.target, each.status, each.message, command(subject, key))
+        )
+    return failures
+
+
+def _latest(nights: Sequence[Night]) -> Iterator[tuple[Night, Result]]:
+    """Of each suite, the last night on each kind of CPU."""
+    last: dict[tuple[str, Target], Night] = {}
+    for night in nights:
+        for each in night.workloads:
+            if last.setdefault((night.suite, replace(each.target, threads=1)), night) is night:
+                yield night, each

@@ -1,0 +1,32 @@
+"""A night as JUnit XML, which CI systems show as tests."""
+
+from collections import Counter
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from fusetune.autotune.reporting.summary import Night
+from fusetune.autotune.words import printable
+
+_TAGS = {"regression": "failure", "failed": "error", "skipped": "skipped"}
+
+
+def junit(night: Night) -> str:
+    cases = [(each.name, str(each.target), each.status, each.message) for each in night.workloads]
+    if night.status in ("interrupted", "error"):
+        cases.append(("the night", "fusetune", "failed", night.message or night.status))
+    counts = Counter(status for _, _, status, _ in cases)
+    totals = {
+        "name": printable(night.suite),
+        "tests": str(len(cases)),
+        "failures": str(counts["regression"]),
+        "errors": str(counts["failed"]),
+        "time": f"{night.seconds:.3f}",
+    }
+    root = Element("testsuites", totals)
+    started = f"{night.started:%Y-%m-%dT%H:%M:%S}"
+    suite = SubElement(root, "testsuite", totals, skipped=str(counts["skipped"]), timestamp=started)
+    for name, kind, status, message in cases:
+        case = SubElement(suite, "testcase", name=printable(name), classname=printable(kind))
+        if status in _TAGS:
+            SubElement(case, _TAGS[status], message=printable(message)).text = printable(message)
+    indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, "unicode")}\n'

@@ -1,0 +1,1 @@
+"""From a plan to loops of vector instructions, by pure functions, one to a file."""

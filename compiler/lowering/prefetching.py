@@ -1,0 +1,76 @@
+"""While a tile's heaviest op computes, the next tile's memory is fetched in the background.
+
+    for t in range(0, n, 8):                for t in range(0, n, 8):
+      m = max of x[t:t+8]                     m = max of x[t:t+8]
+      e = exp(x[t:t+8] - m)           →       e = exp(x[t:t+8] - m), fetching x[t+8:], y[t+8:]
+      y[t:t+8] = e / sum of e                 y[t:t+8] = e / sum of e
+
+The CPU's own prefetcher serves one op that runs along rows. But it idles while an op works on tile
+buffers, and it cannot follow a loop down the columns. Data that fits the caches gains nothing.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.loops import Block, Compute, Loop, Statement, Upcoming, When, buffers
+from fusetune.compiler.ir.program import Program
+from fusetune.compiler.ir.ranges import Ranges, upper_bound
+from fusetune.compiler.ir.work import body_work
+from fusetune.compiler.target import Target
+
+_ALIKE = 2  # a stream is within this factor of the points that it is fetched over
+_MOST_STREAMS = 4  # with more, the ops are busy with memory as it is
+
+
+def prefetch_tiles(block: Block, program: Program, target: Target) -> Block:
+    def visit(statement: Statement, ranges: Ranges) -> Statement:
+        if not isinstance(statement, Loop | When):
+            return statement
+        ranges = {**ranges, **statement.ranges}
+        computes = [each for each in statement.body if isinstance(each, Compute)]
+        if isinstance(statement, Loop) and len(computes) == len(statement.body):
+            return replace(statement, body=_fetching(statement, computes, ranges, target))
+        return replace(statement, body=tuple(visit(each, ranges) for each in statement.body))
+
+    shared = (each for each in buffers(block) if each.kind != "private")
+    size = sum(program.estimate(each.size) * each.dtype.itemsize for each in shared)
+    return tuple(visit(each, {}) for each in block) if size > target.caches[2] // 2 else block
+
+
+def _fetching(tiles: Loop, computes: list[Compute], ranges: Ranges, target: Target) -> Block:
+    def points(compute: Compute) -> float:
+        return math.prod(upper_bound(span.size, ranges) for span in compute.box)
+
+    heaviest = max(computes, key=lambda c: (body_work(c.op.body) + len(c.inputs)) * points(c))
+    nest = heaviest.nest
+    if len(computes) == 1 and (not nest or nest.vector_loop in nest.order[-1:]):
+        return tiles.body
+    streams = {
+        stream.buffer: (stream, length)
+        for compute in reversed(computes)
+        for stream, length in _next_stretches(compute, tiles, ranges)
+        if length / _ALIKE < points(heaviest) < length * _ALIKE
+    }
+    size = sum(length * stream.buffer.dtype.itemsize for stream, length in streams.values())
+    if size > target.caches[1] or len(streams) > _MOST_STREAMS:
+        return tiles.body
+    fetching = replace(heaviest, ahead=tuple(stream for stream, _ in streams.values()))
+    return tuple(fetching if each is heaviest else each for each in computes)
+
+
+def _next_stretches(
+    compute: Compute, tiles: Loop, ranges: Ranges
+) -> Iterator[tuple[Upcoming, float]]:
+    """What the op will use in the next tile and how many elements, where that has few gaps."""
+    sizes = {name: upper_bound(span.size, ranges) for name, span in compute.spans.items()}
+    for view, address in compute.accesses:
+        slopes = {name: ix.coefficient(address, name) for name in ix.variables(address) & {*sizes}}
+        steps = {name: n for name, n in slopes.items() if isinstance(n, int) and n > 0}
+        first = ix.substitute(address, {name: s.start for name, s in compute.spans.items()})
+        if steps == slopes and view.buffer.kind != "private":
+            length = 1 + sum(step * (sizes[name] - 1) for name, step in steps.items())
+            start = ix.substitute(first, {tiles.variable: ix.variable(tiles.variable) + tiles.step})
+            if start != first and length < _ALIKE * math.prod(sizes[name] for name in steps):
+                yield Upcoming(view.buffer, start), length

@@ -1,0 +1,1 @@
+"""Calls compiled code: the kernel, dispatch, the code cache, threads and memory."""

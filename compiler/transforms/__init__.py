@@ -1,1 +1,0 @@
-"""Pure functions from IR to IR, one to a file."""

@@ -1,5 +1,0 @@
-"""Vectorise and unroll: an op on a tile becomes loops of explicit vector instructions."""
-
-from fusetune.compiler.transforms.vectorise.nest import vectorise
-
-__all__ = ["vectorise"]
