@@ -3,10 +3,13 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 PACKAGES := api autotune cli compiler cost_models db
 
-.PHONY: fuzz test demo lint bench setup constraints
+.PHONY: fuzz test test-all demo lint bench setup constraints
 
 test: setup
 	"$(BIN)/pytest" -n 2
+
+test-all: setup
+	"$(BIN)/pytest" -n 2 -m ""
 
 demo: setup
 	PATH="$(BIN):$$PATH" sh examples/demo.sh

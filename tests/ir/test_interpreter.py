@@ -13,7 +13,7 @@ from fusetune.compiler.ir.builder import ProgramBuilder
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.scalar import apply, select
 from fusetune.compiler.ir.structured import IN_ORDER, Operand
-from fusetune.compiler.oracle import generic as nest
+from fusetune.compiler.oracle import generic
 from fusetune.compiler.oracle.interpreter import interpret
 from fusetune.compiler.oracle.samples import sample_arguments
 
@@ -31,8 +31,8 @@ def checked(x):
 @pytest.fixture(params=["whole", "in pieces"])
 def boxes(request, monkeypatch):
     if request.param == "in pieces":
-        monkeypatch.setattr(nest, "_SMALL_GRID", 8)
-        monkeypatch.setattr(nest, "_LARGE_GRID", 16)
+        monkeypatch.setattr(generic, "_SMALL_GRID", 8)
+        monkeypatch.setattr(generic, "_LARGE_GRID", 16)
 
 
 @pytest.mark.parametrize(
