@@ -50,7 +50,7 @@ def show(
         program, target, knobs, file=schedule, best=best, db=db, cost_model=cost_model
     )
     text = _render(emit, program, chosen, target).rstrip("\n")
-    notes = explain_plan(pipeline.plan(program, chosen, target), chosen) if explain else None
+    notes = explain_plan(pipeline.plan(program, chosen, target)) if explain else None
     if notes is not None and not (schedule or best or db or knobs):
         notes += model_notes(program, target, cost_model)
     if as_json:

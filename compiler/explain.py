@@ -9,6 +9,7 @@ from fusetune.compiler.ir.loops import Compute, Loop, walk
 from fusetune.compiler.ir.structured import Reshape
 from fusetune.compiler.lowering.tails import allows
 from fusetune.compiler.pipeline import Plan, TiledKernel
+from fusetune.compiler.planning.keys import unmatched_entries
 from fusetune.compiler.schedule import Knobs, Schedule
 
 _PLACES = {"inline": "into the body", "tile": "into the tile loops"}
@@ -36,8 +37,9 @@ _STAGE_KNOBS = {
 }  # fmt: skip
 
 
-def explain_plan(planned: Plan, schedule: Schedule) -> list[str]:
+def explain_plan(planned: Plan) -> list[str]:
     """Ops are named as in the unfused program."""
+    schedule = planned.schedule
     lines = [_edge(decision) for decision in sorted(planned.partition.decisions, key=_by_edge)]
     fused = planned.partition.program
     for node in fused.nodes:
@@ -45,7 +47,16 @@ def explain_plan(planned: Plan, schedule: Schedule) -> list[str]:
             lines += [] if node.result in fused.results else [_kept(node, schedule)]
     for kernel in planned.kernels:
         lines += [f"kernel {kernel.plan.group.key}: {note}" for note in _notes(kernel, schedule)]
-    return lines
+    return lines + list(_unmatched(planned))
+
+
+def _unmatched(planned: Plan) -> Iterator[str]:
+    for entry in unmatched_entries(planned.schedule, planned.partition.groups):
+        yield f"the schedule's entry {entry} matches no kernel{' or op' * ('/' in entry)}"
+    producers = {str(each.producer) for each in planned.partition.decisions}
+    for edge in planned.schedule.edges:
+        if edge != "*" and edge.partition("->")[0] not in producers:
+            yield f"the schedule's entry {edge} matches no edge"
 
 
 def _by_edge(decision: Decision) -> tuple[int, int, str]:

@@ -15,7 +15,7 @@ from fusetune.compiler.backend.frame import Frame, lay_out
 from fusetune.compiler.backend.math import expand
 from fusetune.compiler.fusion.control import Advisor, Control, Decision, accept_all, scheduled
 from fusetune.compiler.fusion.elementwise import fuse_elementwise
-from fusetune.compiler.fusion.fma import contract_products, mark_products
+from fusetune.compiler.fusion.fma import allow_fma, contract_products, mark_products
 from fusetune.compiler.fusion.grouping import Group, group_ops
 from fusetune.compiler.fusion.reshapes import fold_reshapes
 from fusetune.compiler.ir.loops import (
@@ -39,6 +39,7 @@ from fusetune.compiler.lowering.tiling import tile_and_fuse
 from fusetune.compiler.lowering.vectorise import vectorise
 from fusetune.compiler.planning.buffers import assign_buffers, call_arrays
 from fusetune.compiler.planning.kernels import KernelPlan, plan_kernel
+from fusetune.compiler.planning.keys import unmatched_entries, with_current_keys
 from fusetune.compiler.planning.nests import with_default_nests
 from fusetune.compiler.schedule import Placement, ReshapeFolding, Schedule
 from fusetune.compiler.target import Target
@@ -70,6 +71,7 @@ class TiledKernel:
 
 @dataclass(frozen=True)
 class Plan:
+    schedule: Schedule  # as it was given, but under today's keys
     partition: Partition
     kernels: tuple[TiledKernel, ...]
     in_place: tuple[int, ...]  # the updated arguments that may share memory with their results
@@ -124,6 +126,10 @@ def tile_kernel(parts: Partition, group: Group, schedule: Schedule, target: Targ
 
 def plan(program: Program, schedule: Schedule, target: Target) -> Plan:
     parts = partition(program, schedule, target)
+    if unmatched_entries(schedule, parts.groups):
+        # Up to code generator 2 every product contracted, and that shows in a kernel's key.
+        former = partition(allow_fma(program), schedule, target)
+        schedule = with_current_keys(schedule, former.groups, parts.groups)
     tiled = [tile_kernel(parts, group, schedule, target) for group in parts.groups]
     blocks, in_place = allow_overwriting(
         parts.program, parts.memory, [each.block for each in tiled]
@@ -132,7 +138,7 @@ def plan(program: Program, schedule: Schedule, target: Target) -> Plan:
         replace(each, block=prefetch_tiles(block, parts.program, target))
         for each, block in zip(tiled, blocks, strict=True)
     )
-    return Plan(parts, tuple(kernels), in_place)
+    return Plan(schedule, parts, tuple(kernels), in_place)
 
 
 def with_tails(kernel: TiledKernel) -> Block:

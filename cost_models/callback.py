@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
-from fusetune.compiler.backend.linalg.scalars import legalised, op_name
+from fusetune.compiler.backend.linalg.scalars import legalised
 from fusetune.compiler.fusion.control import (
     ConsumerOperand,
     Producer,
@@ -17,6 +17,7 @@ from fusetune.compiler.fusion.control import (
     fused_input_count,
 )
 from fusetune.compiler.ir.index import Index
+from fusetune.compiler.ir.ops import DIVISION, ELEMENTARY, FREE, OPS, SIMPLE
 from fusetune.compiler.ir.scalar import Body
 from fusetune.compiler.ir.structured import Generic, Value
 
@@ -32,20 +33,15 @@ EDGE_FEATURES = {
     "added_bytes_ratio": "the size of the inputs that fusing adds to the consumer / bytes",
     "reduces": "1 if the consumer has a reduction loop",
 }
-# By the start of an op's name; the first match counts. Constants, casts and indices are free.
+# By the start of an MLIR op's name; the first match counts. Constants, casts and indices are free.
+_CONVERSIONS = "constant bitcast index_cast ext trunc sitofp uitofp fpto"
 WORK = {
-    **dict.fromkeys("arith.div arith.rem math.sqrt math.rsqrt".split(), 9),
-    **dict.fromkeys(
-        "arith.constant arith.bitcast arith.index_cast arith.ext arith.trunc arith.sitofp "
-        "arith.uitofp arith.fpto".split(),
-        0,
-    ),
-    **dict.fromkeys(
-        "arith. math.abs math.fma math.floor math.ceil math.trunc math.round math.copysign "
-        "math.ctpop".split(),
-        1,
-    ),
-    "math.": 22,
+    **{name.split()[0]: op.cost.mlir_work for op in OPS.values() for name in op.mlir.values()},
+    # The ops that no instruction is printed as:
+    **{f"arith.{name}": FREE.mlir_work for name in _CONVERSIONS.split()},
+    "math.rsqrt": DIVISION.mlir_work,
+    **dict.fromkeys(["math.round", "arith."], SIMPLE.mlir_work),
+    "math.": ELEMENTARY.mlir_work,
 }
 
 
@@ -112,12 +108,8 @@ def edge_features(producer: Generic, operand: ConsumerOperand) -> dict[str, floa
 
 @lru_cache(1024)
 def _work(body: Body) -> int:
-    instructions = legalised(body).instructions
-    names = (
-        op_name(each.op, instructions[each.args[-1]].dtype) for each in instructions if each.args
-    )
     return sum(
-        next((n for start, n in WORK.items() if name.startswith(start)), 0) for name in names
+        OPS[each.op].cost.mlir_work for each in legalised(body).instructions if OPS[each.op].mlir
     )
 
 

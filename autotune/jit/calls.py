@@ -15,6 +15,7 @@ from fusetune.compiler.frontends.numpy.tracing import (
     strides_of,
     trace_call,
 )
+from fusetune.compiler.fusion.fma import allow_fma
 from fusetune.compiler.ir import trees
 from fusetune.compiler.ir.dtypes import Array, DType
 from fusetune.compiler.ir.program import Program
@@ -41,8 +42,9 @@ class Invocation:
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
         leaves: Sequence[Any],
+        contract: bool,
     ) -> None:
-        self.function = function
+        self.function, self.contract = function, contract
         _, tree = trees.flatten((*args, *kwargs.values()), is_variable)
         assert isinstance(tree, Branch)
         positional = tree.children[: len(args)]
@@ -90,6 +92,7 @@ class Invocation:
 
         parameters = trees.with_leaves(self.parameters, place)
         program = trace_call(self.function, parameters, examples, self.keywords)
+        program = allow_fma(program) if self.contract else program
         bind_sizes(program, self.arrays(passed))
         ints = (a.value for a, e in zip(program.arguments, examples, strict=True) if type(e) is int)
         _check_magnitudes(program, dict.fromkeys(ints, LARGEST_INT))

@@ -57,7 +57,9 @@ class Jitted(Dispatcher):
         from fusetune.cost_models.plugins import load_cost_model
         from fusetune.db.store import Store
 
-        call = Invocation(self.__wrapped__, args, kwargs, leaves_of(args, kwargs))
+        call = Invocation(
+            self.__wrapped__, args, kwargs, leaves_of(args, kwargs), self._options.contract
+        )
         with compiler_lock:
             traced = self._variants.trace(call, fix_shapes=True)
         options = self._options
@@ -90,7 +92,7 @@ class Jitted(Dispatcher):
     ) -> Launcher:
         if function := inlined(self.__wrapped__):
             return lambda _: function(*args, **kwargs)
-        call = Invocation(self.__wrapped__, args, kwargs, leaves)
+        call = Invocation(self.__wrapped__, args, kwargs, leaves, self._options.contract)
         with compiler_lock:
             _, traced, kernel = self._variants.find(call) or self._compile(call)
             passed = [call.places[number] for number in traced.passed]
@@ -158,10 +160,11 @@ def jit(  # type: ignore[misc]
     db: str | os.PathLike[str] | None = None,
     cost_model: str | os.PathLike[str] | CostModel | None = None,
     cache: CacheChoice = True,
+    contract: bool = False,
 ) -> Any:
     """Compile a NumPy function on its first call, and again when its arguments look different.
 
     It gets `schedule`, else the best one in `db`, else the choice of `cost_model`.
     """
-    options = JitSettings(schedule, threads, db, cost_model, cache)
+    options = JitSettings(schedule, threads, db, cost_model, cache, contract)
     return partial(Jitted, options=options) if function is None else Jitted(function, options)

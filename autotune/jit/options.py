@@ -25,6 +25,7 @@ class JitSettings:
     db: str | os.PathLike[str] | None
     cost_model: str | os.PathLike[str] | CostModel | None
     cache: CacheChoice
+    contract: bool
 
     def __post_init__(self) -> None:
         if not isinstance(self.schedule, Schedule | None):

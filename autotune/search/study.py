@@ -29,12 +29,14 @@ class Study:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         self._study = optuna.create_study(sampler=sampler)
         optuna.logging.set_verbosity(verbosity)
-        self._unborn = optuna.trial.create_trial(state=TrialState.RUNNING)
 
     def ask(self, names: Sequence[str]) -> Choices:
-        """Most proposals are never measured, and as trials they would slow the sampler down."""
-        draw, unborn = self._study.sampler.sample_independent, self._unborn
-        return {name: draw(self._study, unborn, name, self._distributions[name]) for name in names}
+        """A proposal is changed, and mostly never measured. So its trial ends here, as a failed
+        one, which TPE ignores, and `tell` adds what was really tried.
+        """
+        trial = self._study.ask({name: self._distributions[name] for name in names})
+        self._study.tell(trial, state=TrialState.FAIL)
+        return trial.params
 
     def importances(self) -> dict[str, float]:
         """How much each option mattered for a time among the best. They add up to 1 at most."""

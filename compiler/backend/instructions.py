@@ -10,6 +10,7 @@ from typing import NamedTuple
 from fusetune.compiler.backend.writer import LlvmWriter
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.loops import Let
+from fusetune.compiler.ir.ops import OPS, for_dtype
 
 
 class Register(NamedTuple):
@@ -21,33 +22,6 @@ class Register(NamedTuple):
         return f"{llvm_type(self.dtype, self.lanes)} {self.text}"
 
 
-# For floats, signed integers, and unsigned ones or booleans. An @ marks an intrinsic.
-_BY_KIND = {
-    "add": ("fadd", "add", "add"),
-    "subtract": ("fsub", "sub", "sub"),
-    "multiply": ("fmul", "mul", "mul"),
-    "divide": ("fdiv", "", ""),
-    "raw_quotient": ("", "sdiv", "udiv"),
-    "raw_remainder": ("", "srem", "urem"),
-    "shift_left": ("", "shl", "shl"),
-    "shift_right": ("", "ashr", "lshr"),
-    "bitwise_and": ("", "and", "and"),
-    "bitwise_or": ("", "or", "or"),
-    "bitwise_xor": ("", "xor", "xor"),
-    "less": ("fcmp olt", "icmp slt", "icmp ult"),
-    "less_equal": ("fcmp ole", "icmp sle", "icmp ule"),
-    "greater": ("fcmp ogt", "icmp sgt", "icmp ugt"),
-    "greater_equal": ("fcmp oge", "icmp sge", "icmp uge"),
-    "equal": ("fcmp oeq", "icmp eq", "icmp eq"),
-    "not_equal": ("fcmp une", "icmp ne", "icmp ne"),
-    "maximum": ("", "@smax", "@umax"),
-    "minimum": ("", "@smin", "@umin"),
-    "bitwise_count": ("", "@ctpop", "@ctpop"),
-    **{
-        name: (f"@{name}", "", "")
-        for name in ("sqrt", "fma", "floor", "ceil", "trunc", "rint", "copysign")
-    },
-}
 _FLOATS = {DType.F16: "half", DType.F32: "float", DType.F64: "double"}
 
 
@@ -81,10 +55,7 @@ def write_instruction(out: LlvmWriter, let: Let, args: Sequence[Register]) -> st
     """Write the instruction, and give the LLVM value of its result."""
     op, dtype, lanes = let.op, let.dtype, let.lanes
     result = llvm_type(dtype, lanes)
-    if op in _BY_KIND:
-        given = args[0].dtype
-        name = _BY_KIND[op][0 if given.is_float else 1 if given.is_signed else 2]
-        assert name, f"{op} is no primitive for {given}"
+    if op in OPS and args and (name := for_dtype(OPS[op].lowering, args[0].dtype)):
         if name.startswith("@"):
             return out.call(result, f"llvm.{name[1:]}.{type_suffix(dtype, lanes)}", args)
         return out.value(f"{name} {args[0]}, {args[1].text}")
@@ -110,8 +81,6 @@ def write_instruction(out: LlvmWriter, let: Let, args: Sequence[Register]) -> st
         case "negative":
             zero = f"{result} zeroinitializer"
             return out.value(f"fneg {args[0]}" if dtype.is_float else f"sub {zero}, {args[0].text}")
-        case "absolute" if dtype.is_float:
-            return out.call(result, f"llvm.fabs.{type_suffix(dtype, lanes)}", args)
         case "absolute" if dtype.is_signed:
             return out.call(result, f"llvm.abs.{type_suffix(dtype, lanes)}", [args[0], "i1 false"])
         case "absolute":

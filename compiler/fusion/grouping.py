@@ -172,7 +172,8 @@ def _follows(op: Generic, reads: list[_Read]) -> Follows:
         written = op.outputs[op.results.index(read.operand.value)].map
         for loop, index in zip(written, read.operand.map or (), strict=False):
             # A remainder starts again and again, so a tile of it reaches across the dimension.
-            names = () if "%" in str(index) else ix.variables(index)
+            wraps = any(call.function == "%" for call in ix.all_calls(index))
+            names = () if wraps else ix.variables(index)
             roots = frozenset().union(*(read.follows.get(name, ()) for name in names))
             follows[str(loop)] = follows.get(str(loop), roots) & roots
     needs_whole = {loop_name(number) for number in op.reductions} | {"0"}

@@ -144,6 +144,18 @@ def calls(index: Index) -> list[Call]:
     return [atom for monomial, _ in terms(index) for atom in monomial if isinstance(atom, Call)]
 
 
+@lru_cache(_REMEMBERED)
+def all_calls(index: Index) -> tuple[Call, ...]:
+    """Each call in `index`, at any depth and as often as it stands there."""
+    return tuple(n for c in calls(index) for n in (c, *all_calls(c.left), *all_calls(c.right)))
+
+
+def length(index: Index) -> int:
+    """How many terms it has, with those inside its calls."""
+    sides = (side for call in all_calls(index) for side in (call.left, call.right))
+    return sum(len(terms(each)) or 1 for each in (index, *sides))
+
+
 def call_depth(index: Index) -> int:
     """How deep calls stand inside one another."""
     return max((1 + max(map(call_depth, (c.left, c.right))) for c in calls(index)), default=0)

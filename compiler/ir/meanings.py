@@ -1,20 +1,11 @@
 """What the instructions that are no ufunc mean, on whole arrays."""
 
 import math
-from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 
-from fusetune.compiler.ir.dtypes import Array, DType
-
-
-def evaluate(name: str, dtype: DType, args: Sequence[Array]) -> Array:
-    if name == "cast":
-        return args[0].astype(dtype.numpy)
-    if name == "bitcast":
-        return args[0].view(dtype.numpy)
-    return np.asarray((_FUNCTIONS.get(name) or getattr(np, name))(*args), dtype.numpy)
+from fusetune.compiler.ir.dtypes import Array
 
 
 def _signed_zero(ufunc: np.ufunc, left: Array, right: Array) -> Array:
@@ -24,11 +15,11 @@ def _signed_zero(ufunc: np.ufunc, left: Array, right: Array) -> Array:
     return np.asarray(result)
 
 
-def _quotient(left: Array, right: Array) -> Array:
+def quotient(left: Array, right: Array) -> Array:
     return np.asarray((left - np.fmod(left, right)) // right)
 
 
-def _power(base: Array, exponent: Array) -> Array:
+def power(base: Array, exponent: Array) -> Array:
     if base.dtype.kind != "i":
         return np.asarray(np.power(base, exponent))
     # NumPy refuses a negative exponent, which a `select` or a `check` may still keep out.
@@ -36,17 +27,17 @@ def _power(base: Array, exponent: Array) -> Array:
     return np.where((exponent < 0) & (np.abs(base) != 1), 0, power)
 
 
-def _expit(x: Array) -> Array:
+def expit(x: Array) -> Array:
     small = np.exp(-np.abs(x.astype(np.float64)))
     return np.asarray(np.where(x < 0, small, 1) / (1 + small))
 
 
-def _ldexp(x: Array, exponent: Array) -> Array:
+def ldexp(x: Array, exponent: Array) -> Array:
     whole = np.clip(exponent, -4096, 4096).astype(np.int32)
     return np.where(np.isnan(exponent), exponent, np.ldexp(x, whole))
 
 
-def _fma(a: Array, b: Array, c: Array) -> Array:
+def fma(a: Array, b: Array, c: Array) -> Array:
     if a.dtype == np.float64:
         return np.asarray(np.vectorize(_exact_fma, [np.float64])(a, b, c))
     # The product is exact in f64. A sum that is rounded to odd there can be rounded again.
@@ -71,17 +62,5 @@ def _exact_fma(a: float, b: float, c: float) -> float:
         return math.inf if numerator > 0 else -math.inf
 
 
-_FUNCTIONS: dict[str, Callable[..., object]] = {
-    "select": np.where,
-    "fma": _fma,
-    "quotient": _quotient,
-    "power": _power,
-    "maximum_signed_zero": partial(_signed_zero, np.maximum),
-    "minimum_signed_zero": partial(_signed_zero, np.minimum),
-    "erf": np.vectorize(math.erf, [np.float64]),
-    "erfc": np.vectorize(math.erfc, [np.float64]),
-    "expit": _expit,
-    "frexp_mantissa": lambda x: np.frexp(x)[0],
-    "frexp_exponent": lambda x: np.frexp(x)[1],
-    "ldexp": _ldexp,
-}
+maximum_signed_zero = partial(_signed_zero, np.maximum)
+minimum_signed_zero = partial(_signed_zero, np.minimum)

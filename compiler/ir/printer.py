@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from typing import NamedTuple
 
+from fusetune.compiler.ir.ops import OPS
 from fusetune.compiler.ir.scalar import Instruction
 from fusetune.compiler.ir.structured import (
     Argument,
@@ -17,15 +18,9 @@ from fusetune.compiler.ir.structured import (
     loop_name,
 )
 
-# Python's operators, and how tightly each binds.
-_INFIX = {
-    "less": ("<", 0), "less_equal": ("<=", 0), "greater": (">", 0), "greater_equal": (">=", 0),
-    "equal": ("==", 0), "not_equal": ("!=", 0),
-    "bitwise_or": ("|", 1), "bitwise_xor": ("^", 2), "bitwise_and": ("&", 3),
-    "left_shift": ("<<", 4), "right_shift": (">>", 4),
-    "add": ("+", 5), "subtract": ("-", 5), "multiply": ("*", 6), "divide": ("/", 6),
-}  # fmt: skip
-_PREFIX = {"negative": "-", "invert": "~"}
+# Python's operators, by how tightly they bind.
+_LEVELS = "< <= > >= == !=", "|", "^", "&", "<< >>", "+ -", "* /"
+_BINDING = {symbol: level for level, symbols in enumerate(_LEVELS) for symbol in symbols.split()}
 _UNARY, _ATOM = 7, 8
 
 _LONGEST_EXPRESSION = 56
@@ -127,6 +122,7 @@ def _body(op: Generic) -> list[str]:
 def _expression(op: Generic, instruction: Instruction, args: list[_Text]) -> _Text:
     name, dtype, _, attribute = instruction
     listed = ", ".join(arg.text for arg in args)
+    symbol = OPS[name].symbol if name in OPS else ""
     match name, args:
         case "input" | "gather", _ if attribute in range(len(op.inputs)):
             value, indices = op.inputs[attribute]
@@ -145,10 +141,10 @@ def _expression(op: Generic, instruction: Instruction, args: list[_Text]) -> _Te
             return _Text(f"bitcast({listed}, {dtype})")
         case "check", _:
             return _Text(f"check({listed}, {_quoted(attribute)})")
-        case _, [left, right] if name in _INFIX:
-            symbol, binding = _INFIX[name]
+        case _, [left, right] if symbol in _BINDING:
+            binding = _BINDING[symbol]
             leftmost = left.within(max(binding - 1, 0))  # comparisons do not chain
             return _Text(f"{leftmost} {symbol} {right.within(binding)}", binding)
-        case _, [only] if name in _PREFIX:
-            return _Text(_PREFIX[name] + only.within(_UNARY), _UNARY)
+        case _, [only] if symbol:
+            return _Text(symbol + only.within(_UNARY), _UNARY)
     return _Text(f"{name}({listed if args else attribute})")

@@ -126,8 +126,7 @@ def _upper(index: Index, ranges: tuple[tuple[str, Span], ...]) -> float:
     if isinstance(index, int):
         return index
     if pending := ix.calls(index):
-        text = "".join(pending)
-        if text.count("min(") + text.count("max(") > _MOST_CALLS:
+        if sum(call.function in ("min", "max") for call in ix.all_calls(index)) > _MOST_CALLS:
             return math.inf
         return _upper_without_call(index, pending[0], ranges)
     for position in reversed(range(len(ranges))):

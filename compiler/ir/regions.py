@@ -19,7 +19,7 @@ from fusetune.compiler.ir.structured import Generic, Operand, loop, loop_name
 
 Box = tuple[Span, ...]
 
-_LONGEST_BOUND = 300  # characters; past that, the whole dimension is simpler
+_LONGEST_BOUND = 64  # terms; past that, the whole dimension is simpler
 
 
 def producer_boxes(ops: Sequence[Generic], root_box: Box, ranges: Ranges) -> list[Box]:
@@ -79,7 +79,7 @@ def _hull(spans: list[Span], bound: Index, ranges: Ranges) -> Span:
     if Span(0, bound) in spans:
         return Span(0, bound)
     hull = reduce(union, dict.fromkeys(spans))
-    if len(str(hull)) > _LONGEST_BOUND:
+    if sum(map(ix.length, hull)) > _LONGEST_BOUND:
         return Span(0, bound)
     return Span.between(simplify(hull.start, ranges), simplify(hull.last, ranges))
 

@@ -1,7 +1,7 @@
 """Scalar bodies: what a generic op computes at one point of its loops.
 
 An instruction is named after the NumPy ufunc that it stands for, and means exactly what that ufunc
-means for arguments of one dtype: nothing is promoted. `docs/ir.md` lists the other instructions.
+means for arguments of one dtype: nothing is promoted. `ops.py` has a row for each.
 """
 
 from __future__ import annotations
@@ -13,11 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.index import Index
-
-PREDICATES = frozenset({
-    "less", "less_equal", "greater", "greater_equal", "equal", "not_equal",
-    "isnan", "isinf", "isfinite", "signbit",
-})  # fmt: skip
+from fusetune.compiler.ir.ops import OPS
 
 # The instructions whose attribute is an index expression, and those where it numbers an input.
 READS_LOOPS = ("index", "nonnegative")
@@ -174,8 +170,7 @@ class Scalar:
 def apply(op: str, *args: ScalarLike) -> Scalar:
     """An instruction whose arguments share one dtype."""
     first = next(arg for arg in args if isinstance(arg, Scalar))
-    dtype = DType.BOOL if op in PREDICATES else first.dtype
-    return first.builder.emit(op, dtype, *map(first.like, args))
+    return first.builder.emit(op, OPS[op].result or first.dtype, *map(first.like, args))
 
 
 def select(condition: Scalar, chosen: ScalarLike, otherwise: ScalarLike) -> Scalar:

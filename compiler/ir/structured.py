@@ -13,17 +13,14 @@ import numpy as np
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.dtypes import Array, DType
 from fusetune.compiler.ir.index import Expr, Index
+from fusetune.compiler.ir.ops import OPS
 from fusetune.compiler.ir.ranges import Span
 from fusetune.compiler.ir.scalar import READS_INPUT, READS_LOOPS, Body, BodyBuilder, relocate
 from fusetune.compiler.ir.trees import Tree
 
 Shape: TypeAlias = tuple[Index, ...]
 
-COMBINERS = frozenset({
-    "add", "multiply", "maximum", "minimum", "fmax", "fmin", "maximum_signed_zero",
-    "minimum_signed_zero", "bitwise_and", "bitwise_or", "bitwise_xor",
-})  # fmt: skip
-
+COMBINERS = frozenset(op.name for op in OPS.values() if op.combines)
 # The combiner of a reduction that cannot be reordered: the body reads the value so far with
 # `carried` (zero at the first point), and yields the next.
 IN_ORDER = "in_order"

@@ -1,14 +1,12 @@
 """Checks that a program keeps the rules of `docs/ir.md`."""
 
 from collections.abc import Iterable, Iterator
-from functools import cache
-
-import numpy as np
 
 from fusetune.compiler.errors import InvalidProgramError
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.index import Expr, Index
+from fusetune.compiler.ir.ops import OPS, for_dtype
 from fusetune.compiler.ir.printer import print_op, print_type
 from fusetune.compiler.ir.ranges import is_nonnegative
 from fusetune.compiler.ir.scalar import READS_INPUT, READS_LOOPS, Instruction
@@ -26,13 +24,6 @@ from fusetune.compiler.ir.structured import (
     identity_map,
     loop,
 )
-
-# Instructions that are no ufunc of one dtype, each with a ufunc that is typed alike.
-_TYPED_LIKE = {
-    "maximum_signed_zero": "maximum", "minimum_signed_zero": "minimum", "quotient": "gcd",
-    "erf": "exp", "erfc": "exp", "expit": "exp",
-    "frexp_mantissa": "exp", "frexp_exponent": "exp", "ldexp": "hypot",
-}  # fmt: skip
 
 Faults = Iterator[str]
 
@@ -209,7 +200,6 @@ def _instruction_faults(op: Generic, instruction: Instruction) -> Faults:
         yield f"there is no instruction {name}({', '.join(types)}) that gives {dtype}"
 
 
-@cache
 def _result_dtype(name: str, types: tuple[DType, ...]) -> DType | None:
     match name, types:
         case "index", ():
@@ -220,14 +210,7 @@ def _result_dtype(name: str, types: tuple[DType, ...]) -> DType | None:
             return dtype
         case "select", (DType.BOOL, dtype, other) if dtype == other:
             return dtype
-        case "fma", (dtype, second, third) if dtype.is_float and dtype == second == third:
-            return dtype
-    ufunc = getattr(np, _TYPED_LIKE.get(name, name), None)
-    if not isinstance(ufunc, np.ufunc) or ufunc.signature or len(set(types)) != 1:
+    op = OPS.get(name)
+    if op is None or op.is_internal or len(types) != op.arity or len(set(types)) != 1:
         return None
-    given = [dtype.numpy for dtype in types]
-    try:
-        *taken, result = ufunc.resolve_dtypes((*given, None))
-    except TypeError:
-        return None
-    return DType.of(result) if taken == given else None
+    return None if for_dtype(op.lowering, types[0]) is None else op.result or types[0]

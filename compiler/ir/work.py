@@ -4,28 +4,10 @@ from functools import lru_cache
 
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.dtypes import DType
+from fusetune.compiler.ir.ops import OPS
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.scalar import Body, Instruction
 from fusetune.compiler.ir.structured import Generic, loop_name
-
-_FREE = ("input", "constant", "carried", "nonnegative", "bitcast")
-# In units of one vector addition. Any other instruction is an elementary function.
-_WORK = {
-    **dict.fromkeys(_FREE, 0),
-    **dict.fromkeys(
-        "add subtract multiply negative absolute square fma select cast index check floor ceil "
-        "trunc rint less less_equal greater greater_equal equal not_equal isnan signbit invert "
-        "bitwise_and bitwise_or bitwise_xor left_shift right_shift positive fabs".split(),
-        1,
-    ),
-    **dict.fromkeys(
-        "maximum minimum fmax fmin maximum_signed_zero minimum_signed_zero copysign sign isinf "
-        "isfinite".split(),
-        3,
-    ),
-    **dict.fromkeys(("divide", "reciprocal", "sqrt", "gather"), 9),
-}
-_ELEMENTARY = 22
 
 
 @lru_cache(maxsize=4096)
@@ -35,7 +17,7 @@ def body_work(body: Body) -> int:
 
 
 def work_of(instruction: Instruction) -> int:
-    return _WORK.get(instruction.op, _ELEMENTARY)
+    return OPS[instruction.op].cost.work
 
 
 def points(op: Generic, program: Program) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fusetune.compiler.ir.dtypes import Array
-from fusetune.compiler.ir.meanings import evaluate
+from fusetune.compiler.ir.ops import evaluate
 from fusetune.compiler.ir.structured import Generic, loop, neutral_element
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from fusetune.compiler.errors import CheckError
 from fusetune.compiler.ir.dtypes import Array, DType
-from fusetune.compiler.ir.meanings import evaluate
+from fusetune.compiler.ir.ops import evaluate
 from fusetune.compiler.oracle import combiners
 
 T = TypeVar("T")
@@ -20,6 +20,9 @@ class Arithmetic(Protocol[T]):
         """Apply a function that only copies, joins or rearranges elements."""
 
     def apply(self, name: str, dtype: DType, args: Sequence[T]) -> T: ...
+
+    def unrounded(self, term: T) -> T:
+        """What a sum that may become an FMA sees of a term."""
 
     def gather(self, table: T, indices: Sequence[T]) -> T: ...
 
@@ -47,6 +50,9 @@ class Plain:
 
     def move(self, function: Callable[..., Array], *values: Array) -> Array:
         return function(*values)
+
+    def unrounded(self, term: Array) -> Array:
+        return term
 
     def gather(self, table: Array, indices: Sequence[Array]) -> Array:
         for axis, (index, size) in enumerate(zip(indices, table.shape, strict=True)):

@@ -7,12 +7,12 @@ from typing import TypeAlias
 import numpy as np
 
 from fusetune.compiler.ir.dtypes import Array, DType
+from fusetune.compiler.ir.ops import OPS, Accuracy
 from fusetune.compiler.oracle import combiners
 from fusetune.compiler.oracle.interval import Interval
 from fusetune.compiler.oracle.interval_ops import (
     EXTREMA,
     ORDERINGS,
-    ROUNDED,
     apply_to_intervals,
     as_f64,
     wraps,
@@ -45,8 +45,11 @@ class Bounds:
 
     def apply(self, name: str, dtype: DType, args: Sequence[Interval]) -> Interval:
         result = apply_to_intervals(name, dtype, args)
-        is_loose = self.like_numpy and dtype.is_float and name in ROUNDED
+        is_loose = self.like_numpy and dtype.is_float and OPS[name].accuracy is Accuracy.ROUNDED
         return result.unrounded().widened(1) if is_loose else result
+
+    def unrounded(self, term: Interval) -> Interval:
+        return term.unrounded()
 
     def gather(self, table: Interval, indices: Sequence[Interval]) -> Interval:
         sides = zip(indices, table.low.shape, strict=True)

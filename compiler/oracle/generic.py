@@ -10,7 +10,7 @@ import numpy as np
 
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.dtypes import Array
-from fusetune.compiler.ir.scalar import READS_LOOPS
+from fusetune.compiler.ir.scalar import MAY_CONTRACT, READS_LOOPS
 from fusetune.compiler.ir.structured import (
     IN_ORDER,
     Generic,
@@ -170,6 +170,8 @@ class OpInterpreter(typing.Generic[T]):
                 case "check":
                     arithmetic.check(args[0], attribute)
                     value = args[1]
+                case "add" | "subtract" if attribute == MAY_CONTRACT:
+                    value = arithmetic.apply(name, dtype, [*map(arithmetic.unrounded, args)])
                 case _:
                     value = arithmetic.apply(name, dtype, args)
             values[position] = value

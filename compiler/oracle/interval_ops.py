@@ -11,7 +11,7 @@ from functools import reduce
 import numpy as np
 
 from fusetune.compiler.ir.dtypes import Array, DType
-from fusetune.compiler.ir.meanings import evaluate
+from fusetune.compiler.ir.ops import OPS, Accuracy, evaluate
 from fusetune.compiler.oracle.interval import Interval
 
 # A kernel's elementary function may be 4 ULP off, and so may NumPy's.
@@ -19,30 +19,11 @@ _ELEMENTARY_ULPS = 8
 
 EXTREMA = frozenset({"maximum", "minimum", "fmax", "fmin"})
 ORDERINGS = EXTREMA | {"maximum_signed_zero", "minimum_signed_zero"}
-ROUNDED = frozenset({"add", "subtract", "multiply", "divide", "square", "reciprocal", "sqrt"})
-
-# Every other instruction that gives a float is an elementary function.
-_EXACT = ROUNDED | ORDERINGS | {
-    "select", "cast", "bitcast", "fma", "negative", "positive", "conjugate", "absolute", "fabs",
-    "sign", "copysign", "heaviside", "floor", "ceil", "trunc", "rint", "remainder", "fmod",
-    "floor_divide", "nextafter", "spacing", "frexp_mantissa", "frexp_exponent", "ldexp",
-}  # fmt: skip
-
-# Where a function may turn, jump or leave its domain: at zero, unless it is listed here.
-_TURNS: dict[str, tuple[float, ...]] = {
-    **dict.fromkeys(ORDERINGS | {"select", "add", "subtract", "negative", "exp", "tanh"}, ()),
-    **dict.fromkeys(("arcsin", "arccos", "arctanh", "arccosh", "log1p"), (-1, 1)),
-    **dict.fromkeys(("power", "float_power"), (-1, -0.0, 0.0, 1)),
-}
-
-_ERRATIC = frozenset({"bitcast", "spacing", "frexp_mantissa", "frexp_exponent"})
 _MAY_WRAP = frozenset({"cast", "add", "subtract", "multiply", "square", "negative", "absolute"})
 _NEVER_WRAPS = ORDERINGS | {"select", "sign", "positive", "invert"}
 
 
 def apply_to_intervals(name: str, dtype: DType, args: Sequence[Interval]) -> Interval:
-    if name in ("add", "subtract"):
-        args = [arg.unrounded() for arg in args]
     if all(arg.is_exact for arg in args):
         result = Interval.exactly(evaluate(name, dtype, [arg.low for arg in args]))
     else:
@@ -61,7 +42,8 @@ def apply_to_intervals(name: str, dtype: DType, args: Sequence[Interval]) -> Int
     if name in ("logaddexp", "logaddexp2"):
         # These end in a sum of terms below 1, which may cancel.
         result = result.padded(np.asarray(_ELEMENTARY_ULPS * np.finfo(dtype.numpy).eps))
-    return result if name in _EXACT else result.widened(_ELEMENTARY_ULPS)
+    is_approximate = OPS[name].accuracy is Accuracy.WITHIN_ULPS
+    return result.widened(_ELEMENTARY_ULPS) if is_approximate else result
 
 
 def wraps(wide: Interval, dtype: DType) -> Array:
@@ -87,7 +69,7 @@ def _finite_sum(name: str, dtype: DType, args: Sequence[Interval]) -> Interval |
 
 
 def _sampled(name: str, dtype: DType, args: Sequence[Interval]) -> Interval:
-    turns: list[Array | float] = [*_TURNS.get(name, (-0.0, 0.0))]
+    turns: list[Array | float] = [*OPS[name].turns]
     if name in ("equal", "not_equal"):
         turns = [arg.low for arg in args]
     points = itertools.product(*(_samples(arg, turns) for arg in args))
@@ -130,7 +112,8 @@ def _with_hidden_values(
             return result.replaced(jumps, Interval(-last.magnitude, last.magnitude, result.nan))
         case "power" | "float_power":
             return result.or_anything((first.low <= 0) & last.uncertain)
-    return result.or_anything(_any_uncertain(args)) if name in _ERRATIC else result
+    is_erratic = OPS[name].accuracy is Accuracy.ERRATIC
+    return result.or_anything(_any_uncertain(args)) if is_erratic else result
 
 
 def _may_wrap(name: str, dtype: DType, args: Sequence[Interval]) -> Array:

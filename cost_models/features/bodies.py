@@ -6,18 +6,12 @@ from typing import NamedTuple
 
 from fusetune.compiler.backend.math import expand
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.ops import FREE, OPS
 from fusetune.compiler.ir.scalar import READS_LOOPS, Body, Instruction
 from fusetune.compiler.ir.structured import Generic, loop, loop_name
 from fusetune.compiler.ir.work import work_of
 
-_MULTIPLICATIONS, _DIVISIONS = (
-    ("multiply", "fma"),
-    ("divide", "sqrt", "raw_quotient", "raw_remainder"),
-)
-_FREE = ("input", "constant", "carried", "bitcast", "libm")
-_LATENCIES = {"multiply": 3, "fma": 4, "add": 3, "subtract": 3, "cast": 3, "divide": 11, "sqrt": 15}
 _EXTREME = 7  # cycles of a maximum that keeps NaN
-_GATHER = 12  # instructions
 
 
 class Profile(NamedTuple):
@@ -43,23 +37,21 @@ def profile_of(op: Generic) -> Profile:
             everything if each.op == "carried" else {n for n in everything if loop_name(n) in names}
         )
         loops.append(frozenset(own).union(*(loops[n] for n in each.args)))
-        is_free = each.op in _FREE or _is_extreme(each, body)
-        latency = 0 if is_free else _LATENCIES.get(each.op, 1) if each.dtype.is_float else 1
+        cost = FREE if _is_extreme(each, body) else OPS[each.op].cost
+        latency = cost.instructions and (cost.latency if each.dtype.is_float else 1)
         ready.append(max((ready[n] for n in each.args), default=0) + latency)
         counts = work.setdefault(loops[-1], Counter())
-        counts["arithmetic"] += _GATHER if each.op == "gather" else not is_free
-        counts["multiplications"] += each.op in _MULTIPLICATIONS
-        counts["branches"] += each.op == "libm"
-        counts["divisions"] += each.op in _DIVISIONS
+        counts["arithmetic"] += cost.instructions
+        counts.update([cost.unit] if cost.unit else [])
     recurrence = 0
     for position, (value, _, combiner) in zip(body.yields, op.outputs, strict=True):
         term = body.instructions[position]
         if combiner == "add" and term.op == "multiply" and term.attribute:
-            recurrence = max(recurrence, _LATENCIES["fma"])
+            recurrence = max(recurrence, OPS["fma"].cost.latency)
         elif combiner:
             keeps_nan = value.dtype.is_float and combiner not in ("add", "multiply")
             work.setdefault(everything, Counter())["arithmetic"] += 3 if keeps_nan else 1
-            recurrence = max(recurrence, _EXTREME if keeps_nan else _LATENCIES["add"])
+            recurrence = max(recurrence, _EXTREME if keeps_nan else OPS["add"].cost.latency)
     constants = sum(each.op == "constant" for each in body.instructions)
     combiners = sum(bool(each.combiner) for each in op.outputs)
     return Profile(work, max(ready, default=0), recurrence, combiners, constants, _most_live(body))

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from fusetune.compiler.ir.work import body_work, is_contraction, widest_type
+from fusetune.compiler.lowering.vectorise.stepping import FEW_STEPS
 from fusetune.compiler.target import Target
 from fusetune.cost_models.features.accesses import Access
 from fusetune.cost_models.features.bodies import profile_of, unshared
@@ -13,7 +14,7 @@ from fusetune.cost_models.features.steps import Walk
 from fusetune.cost_models.features.tiles import TiledOp
 
 _WINDOW = 100  # instructions among which a core finds independent work
-_FEW_STEPS, _NOT_WRITTEN_OUT = 4, 0.3  # the share of such short loops that remain loops
+_NOT_WRITTEN_OUT = 0.3  # the share of the loops of few steps that remain loops
 
 
 def core_features(
@@ -79,7 +80,7 @@ class _Census:
     def _count_loops(self) -> None:
         counts, walk, outer = self.counts, self.walk, 1
         for each in (walk.steps[n] for n in self.nest.order):
-            is_loop = each.trips > _FEW_STEPS or each.checks
+            is_loop = each.trips > FEW_STEPS or each.checks
             counts["loop_starts"] += outer * each.loops * (1 if is_loop else _NOT_WRITTEN_OUT)
             counts["size_checks"] += outer * each.checks
             outer *= each.trips

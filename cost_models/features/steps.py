@@ -1,12 +1,16 @@
-"""How an op's loops get through a tile. It counts the steps that `vectorise/steps.py` builds."""
+"""How an op's loops get through a tile. It counts the steps that the vectoriser would build."""
 
 import math
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
+from functools import lru_cache, partial
 from typing import NamedTuple
 
-from fusetune.compiler.ir.loops import Compute
+from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.ranges import Span
 from fusetune.compiler.ir.work import widest_type
+from fusetune.compiler.lowering.vectorise.stepping import Stepping
 from fusetune.compiler.target import Target
 from fusetune.cost_models.features.tiles import TiledOp, Tiles
 
@@ -32,7 +36,9 @@ class Walk:
             for outer in shapes.collapsed_into(along, nest.row_loop):
                 sizes[along], sizes[outer] = sizes[along] * sizes[outer], 1
                 is_dynamic[along], is_dynamic[outer] = is_dynamic[along] or is_dynamic[outer], False
-        self.steps = [_steps(op.compute, n, size, is_dynamic[n]) for n, size in enumerate(sizes)]
+        self.steps = [
+            _steps(Stepping.of(op.compute, n), size, is_dynamic[n]) for n, size in enumerate(sizes)
+        ]
         self.row = Steps(1, 1, 1) if along is None else self.steps[along]
         # That one vector takes, which may be wider than the CPU's.
         self.registers = max(nest.lanes / target.lanes(widest_type(op.compute.op)), 1)
@@ -44,35 +50,26 @@ class Walk:
         return math.prod(steps[n].vectors if n in loops else steps[n].trips for n in around)
 
 
-def _steps(compute: Compute, number: int, size: int, is_dynamic: bool) -> Steps:
-    nest = compute.nest
-    assert nest
-    step, lanes = nest.step(number), nest.lanes if number == nest.vector_loop else 1
-    tail = "mask" if nest.tail == "pad" else nest.tail
-    if tail == "overlap" and compute.resumes and number not in compute.op.reductions:
-        tail = "mask"
-    whole, rest = divmod(size, step)
-    loops = int(whole > 1 or is_dynamic)
-    if lanes == 1:
-        is_halved = tail == "continuous"
-        halves = [(rest >> n & 1, 1 << n) for n in range(rest.bit_length())]
-        last_rows = halves if is_halved else [(rest, 1) if is_dynamic else (int(rest > 0), rest)]
-        blocks = (whole, step), *last_rows
-        checks = is_dynamic * ((step - 1).bit_length() if is_halved else int(step > 1))
-        return Steps(sum(n for n, _ in blocks), size, size, 0, 0, loops, checks, blocks)
-
-    single, left = divmod(rest, lanes)
-    if tail in ("peel", "continuous"):
-        last, done = left if tail == "peel" else left.bit_count(), size
-    elif tail == "overlap" and size < lanes and not is_dynamic:
-        last = 1 + (left.bit_count() > 1)
-        done = last << left.bit_length() - 1
-    else:
-        last = int(left > 0)
-        done = size - left + last * lanes
-    masked = last * (tail == "mask" or (tail == "overlap" and is_dynamic and size < lanes))
-    is_one_step = tail in ("mask", "overlap") and not is_dynamic
-    trips = whole + (rest > 0 if is_one_step else single + last)
-    loops += (single > 1 and not is_one_step) + (tail == "peel" and left > 1)
-    legs = (nest.unroll > 1) + ((lanes - 1).bit_length() if tail == "continuous" else 1)
-    return Steps(trips, size // lanes + last, done, last, masked, loops, is_dynamic * legs)
+@lru_cache(4096)
+def _steps(stepping: Stepping, size: int, is_dynamic: bool) -> Steps:
+    """Runs through what the vectoriser makes of a loop, whose size it may not know."""
+    span = Span(0, ix.variable("size") if is_dynamic else size)
+    value = partial(ix.evaluate, values={"size": size})
+    segments = stepping.segments(span, {})
+    counts, blocks = Counter[str](), []
+    for position, segment in enumerate(segments):
+        if segment.once:
+            trips = int(all(value(each) >= 0 for each in segment.conditions))
+        else:
+            trips = value(segment.stop - segment.start) // value(segment.size)
+            counts["loops"] += trips > 1 or (is_dynamic and not position)
+        vectors = stepping.stretches(segment, 0, span, {})
+        blocks.append((trips, len(vectors)))
+        for _, width, active, repeated in vectors:
+            counts["vectors"] += trips
+            counts["lanes"] += trips * width
+            counts["masked"] += trips * (active != width)
+            counts["tail"] += trips * (active != stepping.lanes or repeated != 0)
+    # Conditions that exclude each other, as the two ends of an overlap do, are one branch.
+    checks = is_dynamic * (len(segments) - 1 - (stepping.tail == "overlap" and stepping.lanes > 1))
+    return Steps(sum(n for n, _ in blocks), checks=checks, blocks=tuple(blocks), **counts)

@@ -10,9 +10,9 @@ from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.loops import Block, Compute, Loop, Nest, When, map_computes
 from fusetune.compiler.ir.program import Program
-from fusetune.compiler.ir.ranges import Ranges
+from fusetune.compiler.ir.ranges import Ranges, Span
 from fusetune.compiler.lowering.piecewise import split_pieces
-from fusetune.compiler.lowering.tails import allows
+from fusetune.compiler.lowering.tails import allows, segments
 from fusetune.compiler.pipeline import TiledKernel
 from fusetune.compiler.planning.nests import Shapes, shapes_of
 from fusetune.compiler.schedule import Tail
@@ -48,10 +48,9 @@ class TileLoop:
     @cached_property
     def remainders(self) -> list[int]:
         """The sizes of the tiles after the last whole one."""
-        rest = self.extent % self.loop.step
-        if self.tail == "continuous":
-            return [1 << n for n in reversed(range(rest.bit_length())) if rest >> n & 1]
-        return [min(self.loop.step, self.extent) if self.tail == "overlap" else rest] * (rest > 0)
+        step, span = self.loop.step, Span(0, self.extent)
+        last = (each for each in segments(span, step, self.tail, True, {}) if each.once)
+        return [ix.evaluate(each.size, {}) for each in last]
 
     @cached_property
     def tiles(self) -> float:

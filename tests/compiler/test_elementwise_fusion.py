@@ -7,6 +7,7 @@ from fusetune.compiler import pipeline
 from fusetune.compiler.errors import ScheduleError
 from fusetune.compiler.fusion.control import accept_all, operand_limit, scheduled
 from fusetune.compiler.fusion.elementwise import fuse_elementwise
+from fusetune.compiler.fusion.fma import allow_fma
 from fusetune.compiler.ir.builder import ProgramBuilder
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.structured import Interface, Operand, identity_map
@@ -170,5 +171,5 @@ CONTRACTIONS = {
 @pytest.mark.parametrize("name", CONTRACTIONS)
 def test_contraction(name, golden):
     function, target, placement = CONTRACTIONS[name]
-    program = traced(function, *["f32[4]"] * 3)
+    program = allow_fma(traced(function, *["f32[4]"] * 3))
     golden(pipeline.partition(program, Schedule(edges={"*": placement}), target).program)

@@ -3,8 +3,9 @@
 import numpy as np
 from ir.sketch import build, d0, d1, matmul
 
+from fusetune.compiler.fusion.fma import allow_fma
 from fusetune.compiler.ir.dtypes import DType
-from fusetune.compiler.ir.meanings import evaluate
+from fusetune.compiler.ir.ops import evaluate
 from fusetune.compiler.ir.scalar import apply, select
 from fusetune.compiler.ir.structured import Operand
 from fusetune.compiler.oracle.arithmetic import Plain
@@ -105,4 +106,4 @@ def random_case(seed):
         return [*values[3:], b.reduce("add", x, [1], term=lambda _, x: (x > 0).cast(DType.I64))]
 
     arrays = [array.astype(dtype) for array in arrays]
-    return build(function, *arrays), arrays
+    return allow_fma(build(function, *arrays)), arrays

@@ -5,6 +5,7 @@ import pytest
 from ir.liberal import Liberal, plain_runs, random_case
 from ir.sketch import build, matmul, pointwise, take, uniform
 
+from fusetune.compiler.fusion.fma import allow_fma
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.scalar import apply, select
 from fusetune.compiler.oracle.interpreter import interpret, interpret_with
@@ -172,10 +173,11 @@ def test_a_chaotic_program_is_not_held_to_one_answer():
         return x
 
     x = uniform(50, low=0.1) / 2
-    program = pointwise(logistic, x)
+    program = allow_fma(pointwise(logistic, x))
     (contracted,) = interpret_with(Liberal(0), program, [x])
     assert abs(contracted - logistic(x)).max() > 0.5
     assert judge(program, x)(contracted)
+    assert not judge(pointwise(logistic, x), x)(contracted)
 
 
 def test_expected_results_overrule_the_interpreter():

@@ -8,7 +8,7 @@ import fusetune
 from fusetune.compiler.backend.math import expand
 from fusetune.compiler.errors import CheckError
 from fusetune.compiler.ir.dtypes import DType
-from fusetune.compiler.ir.meanings import evaluate
+from fusetune.compiler.ir.ops import evaluate
 from fusetune.compiler.ir.scalar import BodyBuilder, apply
 
 from .ulp import all_pairs, both_signs, compute, neighbours, sample_pairs, samples, special_values
@@ -139,8 +139,8 @@ def test_expansion_ends_in_primitives():
 @pytest.mark.parametrize(
     ("build", "dtype", "ops"),
     [
-        (lambda x: x << 3, DType.I32, ["shift_left"]),
-        (lambda x: apply("floor_divide", x, 8), DType.I64, ["shift_right"]),
+        (lambda x: x << 3, DType.I32, ["raw_left_shift"]),
+        (lambda x: apply("floor_divide", x, 8), DType.I64, ["raw_right_shift"]),
         (lambda x: apply("power", x, 3), DType.F64, ["multiply", "multiply"]),
         (lambda x: apply("maximum", x, 1), DType.F32, ["greater", "select"]),
     ],

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from fusetune.compiler.explain import explain_plan
 import fusetune
 from fusetune.autotune.reporting.summary import Night
 from fusetune.compiler import pipeline
@@ -73,8 +74,9 @@ def test_a_tuned_schedule_reaches_each_of_its_kernels(release, name):
     with Store.open(release.db, create=False) as store:
         (target,) = store.targets()
     schedule = release.schedule(name)
-    kernels = pipeline.plan(release.program(name), schedule, target).kernels
-    for kernel, key in zip(kernels, release.facts["programs"][name]["keys"], strict=True):
+    planned = pipeline.plan(release.program(name), schedule, target)
+    assert not [line for line in explain_plan(planned) if "matches no" in line]
+    for kernel, key in zip(planned.kernels, release.facts["programs"][name]["keys"], strict=True):
         stored = [knobs for entry, knobs in schedule.kernels.items() if entry.startswith(key)]
         assert list(kernel.plan.knobs.values()) == stored
 

@@ -8,43 +8,10 @@ from collections.abc import Sequence
 
 from fusetune.compiler.backend.linalg.syntax import listed, scalar_type
 from fusetune.compiler.backend.linalg.writer import MlirWriter
-from fusetune.compiler.backend.math import expand_once
+from fusetune.compiler.backend.math import rule_for
 from fusetune.compiler.ir.dtypes import DType
-from fusetune.compiler.ir.scalar import Body, BodyBuilder, Instruction, Scalar, apply
-
-_SAME_NAME = (
-    "sqrt", "cbrt", "fma", "floor", "ceil", "trunc", "copysign", "exp", "exp2", "expm1", "log",
-    "log2", "log10", "log1p", "sin", "cos", "tan", "sinh", "cosh", "tanh", "erf", "erfc",
-)  # fmt: skip
-_INVERSES = ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")
-_ORDERS = {"less": "lt", "less_equal": "le", "greater": "gt", "greater_equal": "ge"}
-
-_FLOAT_OPS = {
-    "add": "arith.addf", "subtract": "arith.subf", "multiply": "arith.mulf", "divide": "arith.divf",
-    "negative": "arith.negf", "fmod": "arith.remf", "absolute": "math.absf",
-    "maximum_signed_zero": "arith.maximumf", "minimum_signed_zero": "arith.minimumf",
-    "rint": "math.roundeven", "power": "math.powf", "float_power": "math.powf",
-    "equal": "arith.cmpf oeq,", "not_equal": "arith.cmpf une,",
-    **{name: f"arith.cmpf o{order}," for name, order in _ORDERS.items()},
-    **{name: f"math.{name}" for name in _SAME_NAME},
-    **{f"arc{name}": f"math.a{name}" for name in _INVERSES},
-}  # fmt: skip
-
-# {} is s for a signed type, else u.
-_BOOL_OPS = {
-    "bitwise_and": "arith.andi", "bitwise_or": "arith.ori", "bitwise_xor": "arith.xori",
-    "equal": "arith.cmpi eq,", "not_equal": "arith.cmpi ne,",
-    **{name: f"arith.cmpi {{}}{order}," for name, order in _ORDERS.items()},
-}  # fmt: skip
-_INTEGER_OPS = {
-    **_BOOL_OPS,
-    "add": "arith.addi", "subtract": "arith.subi", "multiply": "arith.muli",
-    "maximum": "arith.max{}i", "minimum": "arith.min{}i", "absolute": "math.absi",
-    "raw_quotient": "arith.div{}i", "raw_remainder": "arith.rem{}i",
-    "shift_left": "arith.shli", "shift_right": "arith.shr{}i", "bitwise_count": "math.ctpop",
-}  # fmt: skip
-
-_STRUCTURAL = ("select", "check", "gather", "cast", "bitcast")
+from fusetune.compiler.ir.ops import OPS, for_dtype
+from fusetune.compiler.ir.scalar import MAY_CONTRACT, Body, BodyBuilder, Instruction, Scalar, apply
 
 
 def legalised(body: Body) -> Body:
@@ -56,12 +23,7 @@ def legalised(body: Body) -> Body:
 
 def op_name(op: str, given: DType) -> str:
     """The op that computes an instruction of a legalised body; "" if it only moves or converts."""
-    name = "arith.select" if op == "select" else _ops(given).get(op, "")
-    return name.format(_sign(given))
-
-
-def _ops(dtype: DType) -> dict[str, str]:
-    return _FLOAT_OPS if dtype.is_float else _INTEGER_OPS if dtype.is_integer else _BOOL_OPS
+    return for_dtype(OPS[op].mlir, given) or ""
 
 
 def _rewrite(instruction: Instruction, args: list[Scalar]) -> Scalar | None:
@@ -76,13 +38,17 @@ def _rewrite(instruction: Instruction, args: list[Scalar]) -> Scalar | None:
             return 1 / (1 + apply("exp", -x))
         case "power", [x, exponent] if exponent.constant == 0.5:  # as NumPy does, unlike powf
             return apply("sqrt", x)
-        case "libm", [_, _, *given]:
-            return apply(instruction.attribute, *given)
-        case "bitwise_count", [x] if instruction.dtype != x.dtype:
-            pass
-        case op, _ if not args or op in _STRUCTURAL or op in _ops(args[0].dtype):
+        case "libm", [_, _, *passed]:
+            return apply(instruction.attribute, *passed)
+        case op, _ if OPS[op].arity is None or op_name(op, args[0].dtype):
             return None
-    return expand_once(instruction.op, args)
+    given = args[0].dtype
+    if rule := rule_for(instruction.op, given, instruction.dtype):
+        return rule(*args)
+    # A primitive that MLIR knows under another op's name, such as `fmax` of integers.
+    lowering = for_dtype(OPS[instruction.op].lowering, given)
+    alike = (op.name for op in OPS.values() if for_dtype(op.lowering, given) == lowering)
+    return apply(next(name for name in alike if op_name(name, given)), *args)
 
 
 def write_instruction(
@@ -106,7 +72,8 @@ def write_instruction(
             return _convert(out, "bitcast", args[0], types[0], dtype)
         case "cast" | "bitcast":
             return _cast(out, args[0], types[0], dtype)
-    return out.value(f"{op_name(op, types[0])} {listed(args)} : {scalar_type(types[0])}")
+    flags = " fastmath<contract>" if attribute == MAY_CONTRACT else ""
+    return out.value(f"{op_name(op, types[0])} {listed(args)}{flags} : {scalar_type(types[0])}")
 
 
 def _sign(dtype: DType) -> str:

@@ -1,25 +1,13 @@
 """Elementary functions, written in the scalar IR so that they inline and vectorise with any op."""
 
-from functools import lru_cache, partial
+from collections.abc import Callable
+from functools import cache, lru_cache, partial
+from importlib import import_module
 
-from fusetune.compiler.backend.math import (
-    exact,
-    exponential,
-    integers,
-    logarithm,
-    powers,
-    special,
-    trigonometry,
-)
-from fusetune.compiler.backend.math.floats import Rules
+from fusetune.compiler.backend.math.exact import DEPEND_ON_THE_FORMAT, double_to_half
 from fusetune.compiler.ir.dtypes import DType
+from fusetune.compiler.ir.ops import OPS, for_dtype
 from fusetune.compiler.ir.scalar import Body, BodyBuilder, Instruction, Scalar, apply
-
-_FLOAT_PRIMITIVES = (
-    "add", "subtract", "multiply", "divide", "negative", "absolute", "sqrt", "fma",
-    "floor", "ceil", "trunc", "rint", "copysign",
-    "less", "less_equal", "greater", "greater_equal", "equal", "not_equal",
-)  # fmt: skip
 
 
 def _widened(op: str, *args: Scalar) -> Scalar:
@@ -33,48 +21,26 @@ def _widened(op: str, *args: Scalar) -> Scalar:
     return result.cast(DType.F16) if result.dtype == wide else result
 
 
-_FLOAT_RULES: Rules = {
-    **exact.RULES,
-    **exponential.RULES,
-    **logarithm.RULES,
-    **powers.RULES,
-    **special.RULES,
-    **trigonometry.RULES,
-}
-_HALF_RULES = {op: partial(_widened, op) for op in (*_FLOAT_PRIMITIVES, *_FLOAT_RULES)}
-
-# By the dtype of an instruction's first argument.
-_RULES: dict[DType, Rules] = {
-    **{dtype: integers.RULES for dtype in DType if dtype.is_integer},
-    DType.BOOL: integers.BOOL_RULES,
-    DType.F16: {**_HALF_RULES, **exact.FORMAT_RULES},
-    DType.F32: _FLOAT_RULES,
-    DType.F64: {**_FLOAT_RULES, "cast": exact.double_to_half},
-}
-
-
 def expand(body: Body) -> Body:
-    """The same body, in primitives alone. `docs/numerics.md` lists them."""
+    """The same body, in primitives alone: the ops that the table lowers straight to LLVM."""
     builder = BodyBuilder()
     return builder.finish(builder.inline(body, _rewrite))
 
 
-def expand_once(op: str, args: list[Scalar]) -> Scalar:
-    """Apply one rule. What it builds may hold instructions that have rules of their own."""
-    return _RULES[args[0].dtype][op](*args)
-
-
-def _is_primitive(instruction: Instruction, given: DType) -> bool:
-    match instruction.op:
-        case "bitwise_count":  # the primitive keeps its argument's dtype, where NumPy gives u8
-            return instruction.dtype == given
-        case "cast":
-            return (given, instruction.dtype) != (DType.F64, DType.F16)
-    return instruction.op not in _RULES[given]
+@cache
+def rule_for(op: str, given: DType, dtype: DType) -> Callable[..., Scalar] | None:
+    """What builds an op from others, which may have rules of their own. None for a primitive."""
+    if OPS[op].arity is None:
+        return double_to_half if (op, given, dtype) == ("cast", DType.F64, DType.F16) else None
+    file, _, name = (for_dtype(OPS[op].lowering, given) or "").rpartition(".")
+    rule = getattr(import_module(f"{__name__}.{file}"), name) if file else None
+    return (
+        partial(_widened, op) if given == DType.F16 and rule not in DEPEND_ON_THE_FORMAT else rule
+    )
 
 
 def _rewrite(instruction: Instruction, args: list[Scalar]) -> Scalar | None:
-    if not args or _is_primitive(instruction, args[0].dtype):
+    if not args or not (rule := rule_for(instruction.op, args[0].dtype, instruction.dtype)):
         return None
     # A rule sees which of its arguments are constants, and nothing else about them.
     leaves = tuple(
@@ -84,13 +50,13 @@ def _rewrite(instruction: Instruction, args: list[Scalar]) -> Scalar | None:
         for n, arg in enumerate(args)
     )
     return args[0].builder.inline(
-        _expansion(instruction.op, leaves),
+        _expansion(rule, leaves),
         lambda each, _: args[each.attribute] if each.op == "input" else None,
     )[0]
 
 
 @lru_cache(maxsize=1024)
-def _expansion(op: str, leaves: tuple[Instruction, ...]) -> Body:
+def _expansion(rule: Callable[..., Scalar], leaves: tuple[Instruction, ...]) -> Body:
     builder = BodyBuilder()
     args = [builder.emit(leaf.op, leaf.dtype, attribute=leaf.attribute) for leaf in leaves]
-    return expand(builder.finish([expand_once(op, args)]))
+    return expand(builder.finish([rule(*args)]))

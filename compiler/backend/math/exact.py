@@ -5,7 +5,6 @@ from collections.abc import Callable
 from functools import partial
 
 from fusetune.compiler.backend.math.floats import (
-    Rules,
     at_least,
     at_most,
     bits,
@@ -16,7 +15,6 @@ from fusetune.compiler.backend.math.floats import (
     or_libm,
     power_of_two,
     split_exponent,
-    unchanged,
 )
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.scalar import Scalar, apply, select
@@ -144,32 +142,31 @@ def double_to_half(x: Scalar) -> Scalar:
     return odd.bitcast(DType.F64).cast(DType.F32).cast(DType.F16)
 
 
-# These depend on the format, so float16 cannot borrow them from float32.
-FORMAT_RULES: Rules = {"nextafter": nextafter, "spacing": spacing}
+def isinf(x: Scalar) -> Scalar:
+    return abs(x).equals(math.inf)
 
-RULES: Rules = {
-    "maximum": partial(_extreme, at_least),
-    "minimum": partial(_extreme, at_most),
-    "fmax": partial(_extreme_number, at_least),
-    "fmin": partial(_extreme_number, at_most),
-    "maximum_signed_zero": partial(_extreme_signed_zero, at_least),
-    "minimum_signed_zero": partial(_extreme_signed_zero, at_most),
-    "fmod": fmod,
-    "remainder": remainder,
-    "floor_divide": floor_divide,
-    "isnan": is_nan,
-    "isinf": lambda x: abs(x).equals(math.inf),
-    "isfinite": lambda x: abs(x) < math.inf,
-    "signbit": lambda x: bits(x) < 0,
-    "sign": sign,
-    "heaviside": heaviside,
-    "fabs": abs,
-    "positive": unchanged,
-    "conjugate": unchanged,
-    "square": lambda x: x * x,
-    "reciprocal": lambda x: 1 / x,
-    "frexp_mantissa": frexp_mantissa,
-    "frexp_exponent": frexp_exponent,
-    "ldexp": ldexp,
-    **FORMAT_RULES,
-}
+
+def isfinite(x: Scalar) -> Scalar:
+    return abs(x) < math.inf
+
+
+def signbit(x: Scalar) -> Scalar:
+    return bits(x) < 0
+
+
+def square(x: Scalar) -> Scalar:
+    return x * x
+
+
+def reciprocal(x: Scalar) -> Scalar:
+    return 1 / x
+
+
+isnan, fabs = is_nan, abs
+maximum, minimum = partial(_extreme, at_least), partial(_extreme, at_most)
+fmax, fmin = partial(_extreme_number, at_least), partial(_extreme_number, at_most)
+maximum_signed_zero = partial(_extreme_signed_zero, at_least)
+minimum_signed_zero = partial(_extreme_signed_zero, at_most)
+
+# float16 cannot borrow these from float32.
+DEPEND_ON_THE_FORMAT = nextafter, spacing

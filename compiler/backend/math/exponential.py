@@ -5,7 +5,6 @@ import math
 from fusetune.compiler.backend.math import coefficients
 from fusetune.compiler.backend.math.floats import (
     LN2,
-    Rules,
     at_least,
     at_most,
     bits,
@@ -153,14 +152,3 @@ def tanh(x: Scalar) -> Scalar:
     c = polynomial(r * r, [1.0, *coefficients.COTH[dtype]])
     numerator = fma(power_of_two(rounded) - 0.5, c + r, r)
     return with_sign_of(x, numerator / (numerator + (c - r)))
-
-
-RULES: Rules = {
-    "exp": exp,
-    "exp2": exp2,
-    "expm1": expm1,
-    "expit": expit,
-    "sinh": sinh,
-    "cosh": cosh,
-    "tanh": tanh,
-}

@@ -1,17 +1,14 @@
 """What the rules for floats are built from: formats, bit tricks and polynomials."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 from functools import cache
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.scalar import Scalar, ScalarLike, apply, select
-
-# For each instruction, what builds its value from its arguments.
-Rules: TypeAlias = Mapping[str, Callable[..., Scalar]]
 
 LN2 = Fraction("0.69314718055994530941723212145817656807550013436025525412068")
 PI = Fraction("3.14159265358979323846264338327950288419716939937510582097494")

@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 
-from fusetune.compiler.backend.math.floats import Rules, unchanged
 from fusetune.compiler.backend.math.powers import repeated
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.scalar import Scalar, apply, checked, select
@@ -20,7 +19,7 @@ def _shift(primitive: str, x: Scalar, count: Scalar) -> Scalar:
     width = x.dtype.bits
     if count.constant is not None and 0 <= count.constant < width:
         return apply(primitive, x, count)
-    if primitive == "shift_right" and x.dtype.is_signed:
+    if primitive == "raw_right_shift" and x.dtype.is_signed:
         return apply(primitive, x, apply("minimum", _unsigned(count), width - 1).bitcast(x.dtype))
     return select(_unsigned(count) < width, apply(primitive, x, count & (width - 1)), 0)
 
@@ -103,11 +102,11 @@ def _magnitude(x: Scalar) -> Scalar:
 
 def _trailing_zeros(x: Scalar) -> Scalar:
     """For x = 0 it gives 0, which is a valid count for a shift."""
-    return apply("bitwise_count", ~x & (x - 1)) & (x.dtype.bits - 1)
+    return apply("raw_bit_count", ~x & (x - 1)) & (x.dtype.bits - 1)
 
 
 def _odd_part(x: Scalar) -> Scalar:
-    return apply("shift_right", x, _trailing_zeros(x))
+    return apply("raw_right_shift", x, _trailing_zeros(x))
 
 
 def gcd(a: Scalar, b: Scalar) -> Scalar:
@@ -118,7 +117,7 @@ def gcd(a: Scalar, b: Scalar) -> Scalar:
     for _ in range(a.dtype.bits):
         smaller = apply("minimum", u, v)
         u, v = smaller, _odd_part(apply("maximum", u, v) - smaller)
-    return apply("shift_left", u | v, shared_twos).bitcast(a.dtype)
+    return apply("raw_left_shift", u | v, shared_twos).bitcast(a.dtype)
 
 
 def lcm(a: Scalar, b: Scalar) -> Scalar:
@@ -139,34 +138,9 @@ def _always(answer: bool, x: Scalar) -> Scalar:
     return x.builder.constant(answer, DType.BOOL)
 
 
-_WHOLE_NUMBER_RULES: Rules = {
-    **dict.fromkeys(["positive", "conjugate", "floor", "ceil", "trunc"], unchanged),
-    **dict.fromkeys(["isnan", "isinf"], partial(_always, False)),
-    "isfinite": partial(_always, True),
-    "square": lambda x: x * x,
-    **dict.fromkeys(["fmax", "maximum_signed_zero"], partial(apply, "maximum")),
-    **dict.fromkeys(["fmin", "minimum_signed_zero"], partial(apply, "minimum")),
-}
+def bitwise_count(x: Scalar) -> Scalar:
+    return apply("raw_bit_count", _magnitude(x)).cast(DType.U8)
 
-RULES: Rules = {
-    **_WHOLE_NUMBER_RULES,
-    "left_shift": partial(_shift, "shift_left"),
-    "right_shift": partial(_shift, "shift_right"),
-    "quotient": quotient,
-    "fmod": fmod,
-    "floor_divide": floor_divide,
-    "remainder": remainder,
-    "power": power,
-    "gcd": gcd,
-    "lcm": lcm,
-    "sign": sign,
-    "bitwise_count": lambda x: apply("bitwise_count", _magnitude(x)).cast(DType.U8),
-    "reciprocal": reciprocal,
-}
 
-BOOL_RULES: Rules = {
-    **_WHOLE_NUMBER_RULES,
-    **dict.fromkeys(["add", "maximum"], partial(apply, "bitwise_or")),
-    **dict.fromkeys(["multiply", "minimum"], partial(apply, "bitwise_and")),
-    "absolute": unchanged,
-}
+never, always = partial(_always, False), partial(_always, True)
+left_shift, right_shift = partial(_shift, "raw_left_shift"), partial(_shift, "raw_right_shift")

@@ -7,7 +7,6 @@ from fusetune.compiler.backend.math import coefficients
 from fusetune.compiler.backend.math.exponential import precise_exp
 from fusetune.compiler.backend.math.floats import (
     LN2,
-    Rules,
     at_least,
     at_most,
     bits,
@@ -148,14 +147,9 @@ def arctanh(x: Scalar) -> Scalar:
     return copysign(0.5 * log1p((a + a) / (1 - a)), x)
 
 
-RULES: Rules = {
-    "log": log,
-    "log2": log2,
-    "log10": log10,
-    "log1p": log1p,
-    "logaddexp": lambda a, b: _log_of_sum(a, b, Fraction(1)),
-    "logaddexp2": lambda a, b: _log_of_sum(a, b, LN2),
-    "arcsinh": arcsinh,
-    "arccosh": arccosh,
-    "arctanh": arctanh,
-}
+def logaddexp(a: Scalar, b: Scalar) -> Scalar:
+    return _log_of_sum(a, b, Fraction(1))
+
+
+def logaddexp2(a: Scalar, b: Scalar) -> Scalar:
+    return _log_of_sum(a, b, LN2)

@@ -9,7 +9,6 @@ from typing import TypeVar
 from fusetune.compiler.backend.math import coefficients
 from fusetune.compiler.backend.math.exponential import precise_exp
 from fusetune.compiler.backend.math.floats import (
-    Rules,
     at_least,
     at_most,
     bits,
@@ -112,6 +111,3 @@ def hypot(x: Scalar, y: Scalar) -> Scalar:
     u, v = a * inverse, b * inverse
     length = sqrt(fma(u, u, v * v)) * unit.bitcast(dtype)
     return select(a.equals(math.inf) | b.equals(math.inf), math.inf, length)
-
-
-RULES: Rules = {"power": power, "float_power": power, "cbrt": cbrt, "hypot": hypot}

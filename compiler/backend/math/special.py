@@ -2,7 +2,7 @@
 
 from fusetune.compiler.backend.math import coefficients
 from fusetune.compiler.backend.math.exponential import precise_exp_parts, scale
-from fusetune.compiler.backend.math.floats import Rules, at_most, fma, polynomial, with_sign_of
+from fusetune.compiler.backend.math.floats import at_most, fma, polynomial, with_sign_of
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.scalar import Scalar, select
 
@@ -31,6 +31,3 @@ def erfc(x: Scalar) -> Scalar:
     gauss, rounded = precise_exp_parts(-square, fma(-a, a, square))
     tail = scale(fma(gauss, excess, gauss) / fma(a, 2, 1), rounded)
     return select(x < 0, 2 - tail, tail)
-
-
-RULES: Rules = {"erf": erf, "erfc": erfc}

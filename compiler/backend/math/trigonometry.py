@@ -6,7 +6,6 @@ from fractions import Fraction
 from fusetune.compiler.backend.math import coefficients
 from fusetune.compiler.backend.math.floats import (
     PI,
-    Rules,
     at_least,
     at_most,
     bits,
@@ -115,14 +114,12 @@ def arctan2(y: Scalar, x: Scalar) -> Scalar:
     return with_sign_of(y, select(apply("signbit", x), math.pi - angle, angle))
 
 
-RULES: Rules = {
-    "sin": sin,
-    "cos": cos,
-    "tan": tan,
-    "arcsin": arcsin,
-    "arccos": arccos,
-    "arctan": arctan,
-    "arctan2": arctan2,
-    **dict.fromkeys(["deg2rad", "radians"], lambda x: x * (math.pi / 180)),
-    **dict.fromkeys(["rad2deg", "degrees"], lambda x: x * (180 / math.pi)),
-}
+def radians(x: Scalar) -> Scalar:
+    return x * (math.pi / 180)
+
+
+def degrees(x: Scalar) -> Scalar:
+    return x * (180 / math.pi)
+
+
+deg2rad, rad2deg = radians, degrees

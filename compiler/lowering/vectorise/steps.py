@@ -1,4 +1,4 @@
-"""Cuts each of an op's loops into segments, and each step of a segment into vectors."""
+"""Builds the loops and conditions that go through the segments of an op's loops."""
 
 import math
 from collections.abc import Iterator
@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.loops import Compute, Loop, When
-from fusetune.compiler.ir.ranges import Span, is_nonnegative, upper_bound
-from fusetune.compiler.lowering.tails import Segment, segments
+from fusetune.compiler.ir.ranges import upper_bound
+from fusetune.compiler.lowering.tails import Segment
 from fusetune.compiler.lowering.vectorise.code import Code
 from fusetune.compiler.lowering.vectorise.memory import Lanes
-from fusetune.compiler.schedule import Tail
+from fusetune.compiler.lowering.vectorise.stepping import FEW_STEPS, Stepping
 
-_FEW_STEPS = 4
 _SMALL_BODY = 300  # instructions, up to which loops of few steps are written out
 
 
@@ -26,50 +25,9 @@ class Stepper:
         most = upper_bound(self.compute.box[number].size, self.code.ranges)
         return most if math.isinf(most) else max(math.ceil(most / self.nest.step(number)), 1)
 
-    def _tail(self, number: int) -> Tail:
-        tail = "mask" if self.nest.tail == "pad" else self.nest.tail
-        adds_twice = self.compute.resumes and number not in self.op.reductions
-        tail = "mask" if tail == "overlap" and (adds_twice or self.compute.overwrites) else tail
-        return "peel" if tail == "mask" and number != self.nest.vector_loop else tail
-
     def segments(self, number: int) -> list[Segment]:
-        span, step, tail = self.compute.box[number], self.nest.step(number), self._tail(number)
-        lanes = self.nest.lanes if number == self.nest.vector_loop else 1
-
-        def split(span: Span, step: int, tail: Tail) -> list[Segment]:
-            return segments(span, step, tail, self.nest.single_iter, self.code.ranges)
-
-        if lanes == 1 and tail == "continuous":
-            return split(span, step, tail)
-        found = split(span, step, "peel")
-        if not found or not found[-1].once:
-            return found
-        *found, rest = found
-        if lanes == 1 and isinstance(rest.size, int):
-            return [*found, rest]
-        if lanes == 1:
-            may_repeat = tail == "overlap" and number not in self.op.reductions
-            if may_repeat and is_nonnegative(span.size - step, self.code.ranges):
-                return split(span, step, tail)
-            return [*found, Segment(rest.start, rest.stop, 1)]
-        if tail in ("mask", "overlap") and isinstance(rest.size, int):
-            return [*found, rest]  # one step of fewer vectors, the last of them partial
-        # Whole vectors that fill no register tile go one at a time, and then comes the tail.
-        if tail == "overlap":
-            last = [segment for segment in split(span, lanes, tail) if segment.once]
-            return (
-                found
-                + [
-                    segment
-                    for segment in split(Span(rest.start, rest.size), lanes, "peel")
-                    if not segment.once
-                ]
-                + last
-            )
-        found += split(Span(rest.start, rest.size), lanes, tail)
-        if tail == "peel" and found[-1].once:
-            found[-1] = Segment(found[-1].start, found[-1].stop, 1)
-        return found
+        stepping = Stepping.of(self.compute, number)
+        return stepping.segments(self.compute.box[number], self.code.ranges)
 
     def steps(self, number: int, segment: Segment) -> Iterator[tuple[Lanes, ...]]:
         """Enter a segment, and give the stretches of one step, once for each copy of its body."""
@@ -95,24 +53,9 @@ class Stepper:
     def _is_tiny(self, number: int, steps: int) -> bool:
         inner = [self.most_steps(n) for n in self.nest.order[self.nest.order.index(number) + 1 :]]
         size = self.body_size * self.nest.unroll * self.nest.rows
-        few = max([steps, *inner]) <= _FEW_STEPS
+        few = max([steps, *inner]) <= FEW_STEPS
         return few and size * steps * math.prod(inner) <= _SMALL_BODY
 
     def _stretches(self, number: int, segment: Segment, start: Index) -> tuple[Lanes, ...]:
-        lanes = self.nest.lanes if number == self.nest.vector_loop else 1
-        if not isinstance(segment.size, int):
-            return (Lanes(start, lanes, segment.size),)
-        if segment.size < lanes and self._tail(number) in ("peel", "continuous"):
-            lanes = segment.size
-        whole, rest = divmod(segment.size, lanes)
-        found = [Lanes(start + n * lanes, lanes, lanes, segment.repeated) for n in range(whole)]
-        if rest and self._tail(number) == "mask":
-            found.append(Lanes(start + whole * lanes, lanes, rest))
-        elif rest:
-            if not is_nonnegative(self.compute.box[number].size - lanes, self.code.ranges):
-                lanes = 1 << rest.bit_length() - 1
-                found.append(Lanes(start + whole * lanes, lanes, lanes))
-                rest -= lanes
-            if rest:
-                found.append(Lanes(start + segment.size - lanes, lanes, lanes, lanes - rest))
-        return tuple(found)
+        stepping = Stepping.of(self.compute, number)
+        return stepping.stretches(segment, start, self.compute.box[number], self.code.ranges)

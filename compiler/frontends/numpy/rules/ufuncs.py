@@ -21,9 +21,10 @@ from fusetune.compiler.frontends.numpy.rules.views import fitted
 from fusetune.compiler.frontends.numpy.tables import RULES, arranges, computes
 from fusetune.compiler.frontends.numpy.tracer import Kind, Tracer, fresh, settled
 from fusetune.compiler.ir.dtypes import DType
+from fusetune.compiler.ir.ops import OPS
 from fusetune.compiler.ir.scalar import Scalar, apply, checked, select
 
-SCIPY_UFUNCS = ("erf", "erfc", "expit")
+SCIPY_UFUNCS = tuple(op.name for op in OPS.values() if op.library == "scipy.special")
 NUMPY_UFUNCS = tuple(sorted({
     each.__name__ for each in vars(np).values()
     if isinstance(each, np.ufunc) and not each.signature and each is not np.isnat
@@ -110,7 +111,6 @@ _COMPOSED: dict[str, Build] = {
     "square": lambda x: x * x,
     "power": _power,
     "ldexp": _ldexp,
-    "bitwise_count": lambda x: x.builder.emit("bitwise_count", DType.U8, x),
 }
 _TWO_RESULTS: dict[str, Sequence[Build]] = {
     "divmod": (partial(apply, "floor_divide"), partial(apply, "remainder")),
