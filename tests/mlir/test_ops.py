@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from fusetune.compiler.errors import ArgumentError, CheckError
+from fusetune.compiler.errors import ArgumentError, CheckError, FusetuneError
+from fusetune.compiler.ir.scalar import MAY_CONTRACT
 
 SHORTHAND = {
     "V": "tensor<?xf32>",
@@ -253,3 +254,184 @@ def test_strided_arguments(build):
         kernel(a, b[::2])
         assert_array_equal(b[::2], 1 + (a @ a).T)
         assert (b[1::2] == 1).all()
+
+
+def test_padding_that_keeps_the_shape_still_shifts(build):
+    four = "tensor<4xf32>"
+    body = f"""%r = tensor.pad %a low[-1] high[1] {{
+      ^bb0(%i: index):
+        tensor.yield %v : f32
+    }} : {four} to {four}"""
+    kernel = build(function(f"%a: {four}, %v: f32", four, body))
+    assert kernel(np.float32([1, 2, 3, 4]), np.float32(9)).tolist() == [2, 3, 4, 9]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        """%t = arith.constant dense<1.0> : tensor<4xf32>
+        %r = tensor.extract %t[%i] : tensor<4xf32>""",
+        """%t = tensor.insert %v into %a[%i] : V
+        %r = tensor.extract %t[%i] : V""",
+        """%t = tensor.cast %a : V to tensor<4xf32>
+        %n = tensor.dim %t, %c0 : tensor<4xf32>
+        %k = arith.index_cast %n : index to i32
+        %r = arith.sitofp %k : i32 to f32""",
+    ],
+    ids=["splat", "inserted", "cast"],
+)
+def test_no_check_is_folded_away(build, body):
+    kernel = build(function("%a: V, %i: index, %v: f32", "f32", body))
+    assert kernel(numbers(4), np.int64(3), np.float32(1)) in (1, 4)
+    with pytest.raises((ArgumentError, CheckError)):
+        kernel(numbers(3), np.int64(4), np.float32(1))
+
+
+def test_sizes_from_constants_need_no_folder(build):
+    body = """%t = tensor.splat %v : tensor<2xf32>
+      %x = tensor.extract %t[%c1] : tensor<2xf32>
+      %rank = tensor.rank %t : tensor<2xf32>
+      %n = arith.shli %rank, %c2 : index
+      %r = tensor.splat %x[%n] : V"""
+    assert build(function("%v: f32", "V", body))(np.float32(7)).tolist() == [7] * 4
+
+
+FLAT, TILED = "memref<4xf32>", "memref<2x2xf32>"
+TILES = "inner_dims_pos = [0] inner_tiles = [2]"
+WRITES = {
+    "materialize": f"""%t = bufferization.to_tensor %b : {FLAT} to tensor<4xf32>
+      bufferization.materialize_in_destination %t in writable %a : (tensor<4xf32>, {FLAT}) -> ()""",
+    "pack": f"linalg.pack %b {TILES} into %ta : {FLAT} -> {TILED}",
+    "unpack": f"linalg.unpack %tb {TILES} into %a : {TILED} -> {FLAT}",
+    "copy": f"memref.copy %b, %a : {FLAT} to {FLAT}",
+    "linalg": f"linalg.copy ins(%b : {FLAT}) outs(%a : {FLAT})",
+}
+
+
+def writing(body):
+    tiled = "".join(
+        f"%t{n} = memref.expand_shape %{n} [[0, 1]] output_shape [2, 2] : {FLAT} into {TILED}\n"
+        for n in "ab"
+    )
+    return function(f"%a: {FLAT}, %b: {FLAT}, %flag: i1", "i1", f"{tiled}{body}")
+
+
+@pytest.mark.parametrize("condition", ["%r", "%flag"])
+@pytest.mark.parametrize("name", WRITES)
+def test_a_write_under_a_condition(build, name, condition):
+    kernel = build(writing(f"%r = arith.constant false\nscf.if {condition} {{ {WRITES[name]} }}"))
+    for flag in (False, True):
+        kernel(a := np.zeros(4, np.float32), b := numbers(4), np.bool_(flag))
+        assert_array_equal(a, b * (flag and condition == "%flag"))
+
+
+@pytest.mark.parametrize("name", ["pack", "copy", "linalg"])
+def test_a_write_in_a_body_is_refused(load, name):
+    body = f"""%t = tensor.generate {{ ^bb0(%i: index): {WRITES[name]}
+        tensor.yield %flag : i1 }} : tensor<2xi1>
+      %r = tensor.extract %t[%c0] : tensor<2xi1>"""
+    with pytest.raises(FusetuneError, match="no memory can be written there"):
+        load(writing(body))
+
+
+def test_a_store_is_checked_only_where_it_happens(build):
+    body = f"""%ok = arith.cmpi ne, %i, %skip : index
+      %r = scf.if %ok -> V {{
+        memref.store %v, %m[%i] : {FLAT}
+        scf.yield %a : V
+      }} else {{
+        %0 = arith.negf %a : V
+        scf.yield %0 : V
+      }}"""
+    kernel = build(function(f"%m: {FLAT}, %a: V, %v: f32, %i: index, %skip: index", "V", body))
+    m, given = np.zeros(4, np.float32), (np.float32([1]), np.float32(5))
+    assert [kernel(m, *given, *np.int64(at)) for at in [(9, 9), (0, 0), (2, 9)]] == [-1, -1, 1]
+    assert m.tolist() == [0, 0, 5, 0]
+    with pytest.raises(CheckError):
+        kernel(m, *given, *np.int64([9, 0]))
+
+
+def wrapped(number):
+    return (number + 2**63) % 2**64 - 2**63
+
+
+@pytest.mark.parametrize("size", ["200000", "?"])
+@pytest.mark.parametrize(
+    ("steps", "position"),
+    [
+        ("%k = arith.remui %big, %n : i64", lambda i, big: big % 2**64 % 1000),
+        (
+            """%0 = arith.muli %i, %i : i64
+            %1 = arith.muli %0, %0 : i64
+            %k = arith.remui %1, %n : i64""",
+            lambda i, _: i**4 % 2**64 % 1000,
+        ),
+        (
+            """%0 = arith.cmpi slt, %big, %zero : i64
+            %k = arith.extui %0 : i1 to i64""",
+            lambda _, big: wrapped(big) < 0,
+        ),
+        (
+            """%end = arith.constant 1125899906842624 : i64
+            %far = arith.constant 1099511627776 : i64
+            %0 = arith.muli %i, %far : i64
+            %1 = arith.cmpi slt, %0, %end : i64
+            %k = arith.extui %1 : i1 to i64""",
+            lambda i, _: i < 1024,
+        ),
+        (
+            """%0 = arith.subi %zero, %i : i64
+            %k = arith.remui %0, %n : i64""",
+            lambda i, _: -i % 2**64 % 1000,
+        ),
+    ],
+    ids=["remui", "fourth_power", "sign", "large_bound", "negative"],
+)
+def test_an_index_wraps_around(build, size, steps, position):
+    result = f"tensor<{size}xf32>"
+    body = f"""%factor = arith.constant 140737488355213 : i64
+      %n = arith.constant 1000 : i64
+      %zero = arith.constant 0 : i64
+      %r = linalg.map outs(%a : {result}) (%old: f32) {{
+        %loop = linalg.index 0 : index
+        %i = arith.index_cast %loop : index to i64
+        %big = arith.muli %i, %factor : i64
+        {steps}
+        %at = arith.index_cast %k : i64 to index
+        %x = tensor.extract %table[%at] : tensor<1000xf32>
+        linalg.yield %x : f32
+      }}"""
+    kernel = build(function(f"%table: tensor<1000xf32>, %a: {result}", result, body))
+    got = kernel(np.arange(1000, dtype=np.float32), np.zeros(200000, np.float32))
+    for i in (0, 1, 1023, 1024, 70000, 199999):
+        assert got[i] == position(i, i * 140737488355213)
+
+
+@pytest.mark.parametrize("flags", ["none", "nnan,reassoc", "contract", "nnan,contract", "fast"])
+def test_fastmath_flags_allow_contraction(load, flags):
+    body = f"""%r = linalg.reduce ins(%a : M) outs(%b : V) dimensions = [1] (%x: f32, %sum: f32) {{
+      %0 = arith.mulf %x, %x fastmath<{flags}> : f32
+      %1 = arith.subf %0, %x fastmath<{flags}> : f32
+      %2 = arith.addf %1, %x fastmath<{flags}> : f32
+      %3 = arith.divf %2, %x fastmath<{flags}> : f32
+      %4 = arith.addf %sum, %3 fastmath<{flags}> : f32
+      linalg.yield %4 : f32
+    }}"""
+    text = function("%a: M, %b: V", "V", body)
+    allowed = ["multiply", "subtract", "add"] * ("contract" in flags or flags == "fast")
+    for dtype, want in [("f32", allowed), ("f64", allowed), ("f16", [])]:
+        op = load(text.replace("f32", dtype)).ops[0]
+        assert [each.op for each in op.body.instructions if each.attribute == MAY_CONTRACT] == want
+        assert op.outputs[0].combiner == "add"
+
+
+def test_an_indexing_map_wraps_around(build):
+    body = """%r = linalg.generic {iterator_types = ["parallel"], indexing_maps = [
+        affine_map<(i) -> ((i * 140737488355213) mod 1000)>, affine_map<(i) -> (i)>]}
+        ins(%table : V) outs(%a : V) {
+      ^bb0(%x: f32, %old: f32):
+        linalg.yield %x : f32
+    } -> V"""
+    kernel = build(function("%table: V, %a: V", "V", body))
+    got = kernel(np.arange(1000, dtype=np.float32), np.zeros(200000, np.float32))
+    assert_array_equal(got, np.arange(200000) * 140737488355213 % 1000)

@@ -2,6 +2,8 @@
 
 import io
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +27,8 @@ func.func @caller(%a: tensor<3xf32>) -> tensor<3xf32> {
 
 
 def bytecode(text):
-    with ir.Context():
+    with ir.Context() as context:
+        context.enable_multithreading(False)
         ir.Module.parse(text).operation.write_bytecode(file := io.BytesIO())
     return file.getvalue()
 
@@ -137,3 +140,97 @@ def test_what_mlir_22_writes(name):
     np.testing.assert_allclose(kernel(indices, table), want, atol=1e-6)
     with pytest.raises(fusetune.FusetuneError, match=r"index must be|out of"):
         kernel(indices + 50, table)
+
+
+def test_a_path_may_start_at_home_and_end_in_anything(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "F.MLIR").write_text(NEGATE)
+    assert fusetune.load_mlir("~/F.MLIR").name == "negate"
+
+
+@pytest.mark.parametrize(
+    ("digits", "bits"),
+    [
+        ("8D02", "1011000101"),
+        ("8D", "10110001"),
+        ("01", "1000"),
+        ("FF", "1" * 12),
+        ("010001", "101"),
+    ],
+)
+def test_booleans_in_hex(build, digits, bits):
+    tensor, memref = (f"{kind}<1x{len(bits)}xi1>" for kind in ("tensor", "memref"))
+    kernel = build(f"""!bits = {tensor}
+    memref.global constant @g : {memref} = dense<"0x{digits}">
+    func.func @f() -> ({tensor}, !bits, {memref}) {{
+      %0 = arith.constant dense<"0x{digits}"> : {tensor}
+      %1 = arith.constant dense<"0x{digits}"> : !bits
+      %2 = memref.get_global @g : {memref}
+      return %0, %1, %2 : {tensor}, !bits, {memref}
+    }}""")
+    assert [each.tolist() for each in kernel()] == [[[bit == "1" for bit in bits]]] * 3
+
+
+def nested(kind, n):
+    def marked(attribute):
+        return NEGATE.replace("%a :", f"%a {{mark = {attribute}}} :")
+
+    def chain(first, link):
+        links = (f"#a{k + 1} = {link.replace('@', f'#a{k}')}\n" for k in range(n))
+        return f"#a0 = {first}\n{''.join(links)}" + marked(f"#a{n}")
+
+    calls = (
+        f"func.func private @g{k}() {{ call @g{k + 1}() : () -> ()\nreturn }}\n" for k in range(n)
+    )
+    return {
+        "regions": "module {" * n + NEGATE + "}" * n,
+        "attributes": marked("[" * n + "]" * n),
+        "types": marked("tuple<" * n + ">" * n),
+        "parentheses": marked(f"affine_map<(i) -> ({'(' * n}i{')' * n})>"),
+        "operators": marked(f"affine_map<(i)[s] -> (i{' floordiv s' * n})>"),
+        "signs": marked(f"affine_map<(i) -> ({'- ' * n}i)>"),
+        "locations": marked("loc(" + '"a"(' * n + "unknown" + ")" * n + ")"),
+        "aliases": chain("[]", "[@]"),
+        "location_aliases": chain("loc(unknown)", 'loc("a"(@))'),
+        "calls": "".join(calls)
+        + f"func.func private @g{n}() {{ return }}\n"
+        + NEGATE.replace("  return", "call @g0() : () -> ()\nreturn"),
+    }[kind]
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        *("regions", "attributes", "types", "parentheses", "operators", "signs", "locations"),
+        *("aliases", "location_aliases", "calls"),
+    ],
+)
+def test_nesting_has_a_limit(load, kind):
+    assert load(nested(kind, 100)).name == "negate"
+    with pytest.raises(fusetune.FusetuneError, match=r"f\.mlir.* nested .*deep$"):
+        load(nested(kind, 5000))
+
+
+def test_long_lists_are_not_deep(load):
+    listed = ", ".join(["-1.5e-3"] * 3000)
+    text = NEGATE.replace("%a :", f'%a {{a = [{listed}], b = "{"(" * 3000}"}} :')
+    assert load(text + "// " + "[" * 3000).name == "negate"
+
+
+@pytest.mark.parametrize(
+    ("kind", "n"),
+    [
+        ("attributes", 1100),
+        pytest.param("regions", 5000, marks=pytest.mark.exhaustive),
+        pytest.param("types", 5000, marks=pytest.mark.exhaustive),
+    ],
+)
+def test_nesting_in_bytecode_has_a_limit(load, kind, n):
+    usual = threading.stack_size(1 << 30)  # for MLIR to write it
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            data = pool.submit(bytecode, nested(kind, n)).result()
+    finally:
+        threading.stack_size(usual)
+    with pytest.raises(fusetune.FusetuneError, match="nested more than 1,000 levels deep"):
+        load(data)

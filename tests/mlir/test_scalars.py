@@ -7,6 +7,8 @@ import operator
 import numpy as np
 import pytest
 
+from fusetune.compiler.oracle.interpreter import interpret
+
 
 def function(lines, given, results):
     """Applies each of `lines` to the tensors %a and %b, whose type is T there."""
@@ -158,3 +160,27 @@ def test_a_float_to_an_integer_power(build):
     }""")
     got = kernel(np.float32([-2, -2, -1, 0]), np.int32([3, -2, 2**24 + 1, 0]))
     assert got.tolist() == [-8, 0.25, -1, 1]
+
+
+@pytest.mark.parametrize("dtype", ["f16", "f32", "f64"])
+def test_a_power_of_one_half_is_that_of_c(build, dtype):
+    """However the exponent comes to be one number, for which NumPy would take `sqrt`."""
+    tensor = f"tensor<5x{dtype}>"
+    kernel = build(f"""func.func @f(%a: {tensor}, %y: {dtype}) -> ({", ".join([tensor] * 4)}) {{
+      %half = arith.constant 0.5 : {dtype}
+      %dense = arith.constant dense<0.5> : {tensor}
+      %given = tensor.splat %y : {tensor}
+      %filled = linalg.fill ins(%half : {dtype}) outs(%a : {tensor}) -> {tensor}
+      %0 = math.powf %a, %dense : {tensor}
+      %1 = math.powf %a, %given : {tensor}
+      %2 = linalg.powf ins(%a, %filled : {tensor}, {tensor}) outs(%a : {tensor}) -> {tensor}
+      %3 = linalg.map ins(%a : {tensor}) outs(%a : {tensor}) (%x: {dtype}, %old: {dtype}) {{
+        %p = math.powf %x, %half : {dtype}
+        linalg.yield %p : {dtype}
+      }}
+      return %0, %1, %2, %3 : {", ".join([tensor] * 4)}
+    }}""")
+    a = np.array([-math.inf, -0.0, 4, -4, math.inf], f"float{dtype[1:]}")
+    args = a, np.array(0.5, a.dtype)
+    for got in [*kernel(a, args[1][()]), *interpret(kernel.program, args)]:
+        assert repr(got.tolist()) == "[inf, 0.0, 2.0, nan, inf]"

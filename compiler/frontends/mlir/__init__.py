@@ -4,14 +4,16 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from fusetune.compiler.frontends.mlir import control, linalg, memref, scalars, tensor
+from fusetune.compiler.frontends.mlir import control, generic, linalg, memref, scalars, tensor
 from fusetune.compiler.frontends.mlir.errors import MlirError
 from fusetune.compiler.frontends.mlir.function import Reader, Rule
 from fusetune.compiler.frontends.mlir.syntax import Op
 from fusetune.compiler.frontends.mlir.typical import with_default_sizes
 from fusetune.compiler.ir.program import Program
 
-RULES: dict[str, Rule] = scalars.RULES | control.RULES | linalg.RULES | tensor.RULES | memref.RULES
+RULES: dict[str, Rule] = (
+    scalars.RULES | control.RULES | generic.RULES | linalg.RULES | tensor.RULES | memref.RULES
+)
 
 
 def load_mlir(path: str | os.PathLike[str], function: str | None = None) -> Program:
@@ -22,9 +24,13 @@ def load_mlir(path: str | os.PathLike[str], function: str | None = None) -> Prog
         if not (error.name or "").startswith("iree"):
             raise
         raise MlirError("reading MLIR needs the mlir extra: pip install 'fusetune[mlir]'") from None
-    symbols = parse(Path(path))
-    chosen = _choose(Path(path), symbols, function)
-    return with_default_sizes(Reader(RULES, symbols).program(chosen))
+    file = Path(os.path.expanduser(path))
+    try:
+        symbols = parse(file)
+        chosen = _choose(file, symbols, function)
+        return with_default_sizes(Reader(RULES, symbols).program(chosen))
+    except RecursionError:
+        raise MlirError(f"{file}: its regions, calls or expressions are nested too deep") from None
 
 
 def _choose(path: Path, symbols: Mapping[str, Op], name: str | None) -> Op:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 from fusetune.compiler.frontends.mlir.errors import RefusalError, located
+from fusetune.compiler.frontends.mlir.memory import Memref
 from fusetune.compiler.frontends.mlir.syntax import Name, Op, Type
-from fusetune.compiler.frontends.mlir.values import Assertion, Values
+from fusetune.compiler.frontends.mlir.values import Values
+from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.scalar import Scalar
@@ -16,26 +18,10 @@ from fusetune.compiler.ir.structured import Interface, Shape, Value
 from fusetune.compiler.ir.trees import Static, flat_tuple
 from fusetune.compiler.ir.verifier import verify
 
-
-@dataclass(frozen=True)
-class Memref:
-    """Memory, as the tensor that it holds now and a way to put another there."""
-
-    shape: Shape
-    read: Callable[[], Value]
-    write: Callable[[Value], None]
-
-    @staticmethod
-    def holding(value: Value) -> Memref:
-        versions = [value]
-        return Memref(value.shape, lambda: versions[-1], versions.append)
-
-
 Item: TypeAlias = Scalar | Value | Memref
 # Called with the Reader, the Op and an Item for each operand. It gives an Item or a list of them.
 Rule: TypeAlias = Callable[..., Item | list[Item]]
-
-_WRITERS = ("memref.store", "memref.copy", "linalg.generic", "linalg.softmax")
+_ONLY_SCALARS = "only scalars can be computed in a body, and no memory can be written there"
 
 
 def contents(item: Value | Memref) -> Value:
@@ -47,6 +33,7 @@ class Reader(Values):
         super().__init__()
         self.symbols = symbols
         self.calls: list[Op] = []
+        self.buffers: dict[Name, Memref] = {}  # of the tensors that `to_tensor` has made
         self._rules = rules
         self._items: dict[Name, Item] = {}
 
@@ -97,16 +84,29 @@ class Reader(Values):
         if op.name not in self._rules:
             raise RefusalError("this op is not supported")
         dtypes = [name.type.dtype for name in op.results]
-        is_shaped = op.name in _WRITERS or any(name.type.kind != "scalar" for name in op.results)
-        if is_shaped and not self.scope.is_unconditional:
-            raise RefusalError("only scalars can be computed in a body, or under a condition")
-        made = self._rules[op.name](self, op, *(self._items[name] for name in op.operands))
+        if self.scope.bounds is not None and any(n.type.kind != "scalar" for n in op.results):
+            raise RefusalError(_ONLY_SCALARS)
+        made = self._rules[op.name](self, op, *(self._operand(op, name) for name in op.operands))
         items = made if isinstance(made, list) else [made]
         for name, dtype, item in zip(op.results, dtypes, items, strict=True):
             self._items[name] = item.bitcast(dtype) if isinstance(item, Scalar) else item
             if not isinstance(item, Scalar):
                 for size, stated in zip(item.shape, name.type.shape, strict=True):
                     self.equate(size, size if stated is None else stated)
+                self.counts.add(ix.product(item.shape))
+
+    def _operand(self, op: Op, name: Name) -> Item:
+        """Under a condition, memory that an op writes to keeps its contents unless that holds."""
+        memory, scope = self._items[name], self.scope
+        if name not in op.written or scope.is_unconditional or not isinstance(memory, Memref):
+            return memory
+
+        def write(value: Value) -> None:
+            if scope.guard is None or scope.bounds is not None:
+                raise RefusalError(_ONLY_SCALARS)
+            memory.write(self.choose(scope.guard, value, memory.read()))
+
+        return replace(memory, write=write)
 
     def _argument(self, given: Type) -> Item:
         def sizes(numbers: Sequence[int | None]) -> Shape:
@@ -114,6 +114,7 @@ class Reader(Values):
 
         shape, strides = sizes(given.shape), sizes(given.strides) if given.strides else None
         value = self.builder.argument(given.dtype, shape, strides)
+        self.counts.add(value.size)
         if given.kind == "scalar":
             return self.element(value, ())
         return Memref.holding(value) if given.kind == "memref" else value
@@ -131,7 +132,7 @@ class Reader(Values):
                     "bitwise_or", value, axes, term=lambda _, x: x.cast(DType.BOOL)
                 )
                 always = self.element(ran, ()) | self.body.constant(1, DType.BOOL)
-                self.scope.assertions.append(Assertion(always, "an assertion failed"))
+                self.scope.check(always, "an assertion failed")
         if not (scope := self.scope).assertions:
             return results
 

@@ -2,10 +2,12 @@
 
 from fusetune.compiler.frontends.mlir import tensor
 from fusetune.compiler.frontends.mlir.errors import RefusalError
-from fusetune.compiler.frontends.mlir.function import Item, Memref, Reader, Rule
+from fusetune.compiler.frontends.mlir.function import Item, Reader, Rule
+from fusetune.compiler.frontends.mlir.memory import IndexChange, Memref
 from fusetune.compiler.frontends.mlir.syntax import Op
+from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.scalar import Scalar
-from fusetune.compiler.ir.structured import Value, identity_map, loop
+from fusetune.compiler.ir.structured import Shape, Value, flat_index, identity_map, loop, row_major
 
 
 def _alloc(reader: Reader, op: Op, *sizes: Scalar) -> Item:
@@ -27,6 +29,16 @@ def _copy(reader: Reader, op: Op, source: Memref, target: Memref) -> list[Item]:
     return []
 
 
+def _load(reader: Reader, op: Op, source: Memref, *at: Scalar) -> Item:
+    def index(position: Scalar, size: Index) -> Index:
+        known = reader.index(position)
+        is_inside = known is not None and reader.proves(known) and reader.proves(size - 1 - known)
+        return known if known is not None and is_inside else reader.unknown(position)
+
+    before, recall = reader.extract(source.read(), at), reader.scope.recall
+    return recall(source, tuple(map(index, at, source.shape)), before) if recall else before
+
+
 def _store(reader: Reader, op: Op, scalar: Scalar, target: Memref, *at: Scalar) -> list[Item]:
     target.write(tensor.with_element(reader, target.read(), scalar, at))
     return []
@@ -34,8 +46,9 @@ def _store(reader: Reader, op: Op, scalar: Scalar, target: Memref, *at: Scalar) 
 
 def _subview(reader: Reader, op: Op, base: Memref, *rest: Scalar) -> Item:
     part = tensor.slice_of(reader, op, base.shape, op.type, rest)
-    return Memref(
+    return base.viewed(
         part.shape,
+        IndexChange(part.to_source, part.from_source),
         lambda: part.read(base.read()),
         lambda value: base.write(part.replace(base.read(), value)),
     )
@@ -43,8 +56,18 @@ def _subview(reader: Reader, op: Op, base: Memref, *rest: Scalar) -> Item:
 
 def _regroup(reader: Reader, op: Op, base: Memref, *sizes: Scalar) -> Item:
     shape = tensor.reshaped(reader, op, base.shape, sizes)
-    return Memref(
+
+    def moved(indices: Shape, old: Shape, new: Shape) -> Shape:
+        flat = flat_index(indices, row_major(reader.resolved(old)))
+        new = reader.resolved(new)
+        steps = enumerate(row_major(new))
+        return tuple(flat // step % new[axis] if axis else flat // step for axis, step in steps)
+
+    return base.viewed(
         shape,
+        IndexChange(
+            lambda at: moved(at, shape, base.shape), lambda at: moved(at, base.shape, shape)
+        ),
         lambda: reader.reshape(base.read(), shape),
         lambda value: base.write(reader.reshape(value, base.shape)),
     )
@@ -54,8 +77,12 @@ def _transpose(reader: Reader, op: Op, base: Memref) -> Item:
     order, axes = op.attributes["permutation"].results, identity_map(len(base.shape))
     shape = tuple(base.shape[axes.index(index)] for index in order)
     inverse = tuple(loop(order.index(index)) for index in axes)
-    return Memref(
+    return base.viewed(
         shape,
+        IndexChange(
+            lambda at: tuple(at[order.index(index)] for index in axes),
+            lambda at: tuple(at[axes.index(index)] for index in order),
+        ),
         lambda: reader.view(base.read(), shape, inverse),
         lambda value: base.write(reader.view(value, base.shape, order)),
     )
@@ -65,6 +92,15 @@ def _materialize(reader: Reader, op: Op, source: Value, target: Value | Memref) 
     if isinstance(target, Memref):
         return _copy(reader, op, Memref.holding(source), target)
     return [source]
+
+
+def _to_tensor(reader: Reader, op: Op, memory: Memref) -> Item:
+    reader.buffers[op.results[0]] = memory
+    return memory.read()
+
+
+def _to_buffer(reader: Reader, op: Op, value: Value) -> Item:
+    return reader.buffers.get(op.operands[0]) or Memref.holding(value)
 
 
 RULES: dict[str, Rule] = {
@@ -78,11 +114,12 @@ RULES: dict[str, Rule] = {
     "memref.dim": tensor.dim,
     "memref.expand_shape": _regroup,
     "memref.get_global": _get_global,
-    "memref.load": tensor.extract,
+    "memref.load": _load,
+    "memref.rank": tensor.rank,
     "memref.store": _store,
     "memref.subview": _subview,
     "memref.transpose": _transpose,
     "bufferization.materialize_in_destination": _materialize,
-    "bufferization.to_buffer": lambda _, __, value: Memref.holding(value),
-    "bufferization.to_tensor": lambda _, __, memory: memory.read(),
+    "bufferization.to_buffer": _to_buffer,
+    "bufferization.to_tensor": _to_tensor,
 }

@@ -1,6 +1,8 @@
 """The `arith`, `math` and `affine` ops, with MLIR's meaning where that is not NumPy's."""
 
+import math
 import operator
+import re
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import TypeAlias
@@ -10,10 +12,8 @@ import numpy as np
 from fusetune.compiler.frontends.mlir.errors import RefusalError
 from fusetune.compiler.frontends.mlir.function import Item, Reader, Rule
 from fusetune.compiler.frontends.mlir.syntax import Op
-from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.dtypes import DType
-from fusetune.compiler.ir.index import Call, Index
-from fusetune.compiler.ir.scalar import Scalar, apply, select
+from fusetune.compiler.ir.scalar import MAY_CONTRACT, Scalar, apply, select
 from fusetune.compiler.ir.structured import Shape, Value
 
 ScalarFunction: TypeAlias = Callable[..., Scalar]
@@ -127,6 +127,7 @@ _ON_BITS = _named("""
     maxsi=bitwise_and minsi=bitwise_or
 """) | {"ctlz": operator.invert, "cttz": operator.invert}
 
+_CONTRACTING = ("arith.addf", "arith.subf", "arith.mulf")
 _ORDERS = ("less", "less_equal", "greater", "greater_equal")
 
 
@@ -172,6 +173,19 @@ def _compute(op: Op, *args: Scalar) -> Scalar:
     return _PLAIN[name](*args).cast(dtype)
 
 
+def _base_as_in_c(x: Scalar, y: Scalar) -> Scalar:
+    """NumPy may take `sqrt` for an exponent of 0.5, where `pow` drops the sign of -inf and -0."""
+    return select(y.equals(0.5) & (x.equals(-math.inf) | x.equals(0)), abs(x), x)
+
+
+def _with_flags(op: Op, result: Scalar) -> Scalar:
+    allows = re.search(r"\b(contract|fast)\b", op.attributes.get("fastmath", ""))
+    if allows and op.name in _CONTRACTING and result.dtype in (DType.F32, DType.F64):
+        name, dtype, _, _ = result.instruction
+        return result.builder.emit(name, dtype, *result.args, attribute=MAY_CONTRACT)
+    return result
+
+
 def _elementwise(reader: Reader, op: Op, *args: Scalar | Value) -> Item:
     """These ops take whole tensors as well as scalars."""
     if (
@@ -186,7 +200,10 @@ def _elementwise(reader: Reader, op: Op, *args: Scalar | Value) -> Item:
             reader.equate(size, other)
 
     def element(at: Shape) -> Scalar:
-        return _compute(op, *(reader.element(a, at) if isinstance(a, Value) else a for a in args))
+        given = [reader.element(a, at) if isinstance(a, Value) else a for a in args]
+        if op.name == "math.powf" and reader.known(given[1]) in (None, 0.5):
+            given[0] = _base_as_in_c(*given)
+        return _with_flags(op, _compute(op, *given))
 
     return reader.generate(shapes[0], element) if shapes else element(())
 
@@ -203,23 +220,8 @@ def _constant(reader: Reader, op: Op) -> Item:
 def _affine(reader: Reader, op: Op, *args: Scalar) -> Item:
     names, results = op.attributes["map"]
     given = dict(zip(names, args, strict=True))
-    functions = {"//": "floor_divide", "%": "remainder", "min": "minimum", "max": "maximum"}
-
-    def atom(name: str) -> Scalar:
-        if isinstance(name, Call):
-            return apply(functions[name.function], value(name.left), value(name.right))
-        return given[name]
-
-    def value(index: Index) -> Scalar:
-        terms = (
-            reduce(operator.mul, map(atom, monomial), reader.body.index(factor))
-            for monomial, factor in ix.terms(index)
-        )
-        return reduce(operator.add, terms, reader.body.index(0))
-
-    return reduce(
-        partial(apply, "minimum" if op.name == "affine.min" else "maximum"), map(value, results)
-    )
+    values = (reader.computed(each, given) for each in results)
+    return reduce(partial(apply, "minimum" if op.name == "affine.min" else "maximum"), values)
 
 
 _OTHERS = ("cmpi", "cmpf", "bitcast", "fptosi", "fptoui")

@@ -5,14 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fusetune.compiler.frontends.mlir.magnitudes import HUGE, Magnitudes
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.index import Index
+from fusetune.compiler.ir.ops import evaluate
 from fusetune.compiler.ir.ranges import Ranges, is_nonnegative, simplify
 from fusetune.compiler.ir.scalar import Body, Instruction
 
-# No size comes near this. Exporters write numbers beyond it for "up to the end".
-_HUGE = 1 << 48
+# Below this, an expression and its difference from another can be evaluated in 64 bits.
+_MODEST = 1 << 61
+_ON_BITS = ("left_shift", "right_shift", "bitwise_and", "bitwise_or", "bitwise_xor")
+_RING = ("add", "subtract", "multiply", "negative")
 
 
 class _Exact(NamedTuple):
@@ -22,19 +26,21 @@ class _Exact(NamedTuple):
     bottom: int = 1
     margin: Index | None = None  # of a comparison: it holds just where this is at least 0
     unit: Index | None = None  # of `size == 1`: that size
+    may_wrap: bool = False  # it is the `i64` only if it fits one
 
 
 def as_index(
     body: Body,
-    resolve: Callable[[Index], Index],
-    ranges: Ranges,
+    magnitudes: Magnitudes,
     assume: Callable[[Index], None] | None = None,
 ) -> Index | None:
     """What the body yields, or None if that depends on data or might be rounded or wrap around.
 
     With `assume`, that a value fits its type is demanded through it where it cannot be proved.
+    The last sums and products are right modulo 2**64. So the result is right wherever it is in
+    range, which is what every user of an index or a size must check.
     """
-    arithmetic = _IndexRules(ranges, assume)
+    arithmetic = _IndexRules(magnitudes, assume)
     known: list[_Exact | None] = []
     for each in body.instructions:
         args = [known[position] for position in each.args]
@@ -43,18 +49,22 @@ def as_index(
         if each.op == "bitcast" and any(dtype.is_float for dtype in types):
             known.append(None)
         elif each.op == "index":
-            known.append(_Exact(resolve(each.attribute)))
+            known.append(_Exact(magnitudes.resolve(each.attribute)))
         elif each.op == "select" and args[0] and isinstance(args[0].top, int):
             known.append(args[1] if args[0].top else args[2])
         else:
             known.append(arithmetic.run(each, given) if len(given) == len(args) else None)
     result = known[body.yields[0]]
-    return simplify(result.top, ranges) if result and result.bottom == 1 else None
+    return simplify(result.top, magnitudes.ranges) if result and result.bottom == 1 else None
 
 
 class _IndexRules(NamedTuple):
-    ranges: Ranges
+    magnitudes: Magnitudes
     assume: Callable[[Index], None] | None
+
+    @property
+    def ranges(self) -> Ranges:
+        return self.magnitudes.ranges
 
     def run(self, instruction: Instruction, args: list[_Exact]) -> _Exact | None:
         op, dtype, _, attribute = instruction
@@ -62,10 +72,19 @@ class _IndexRules(NamedTuple):
             return _constant(dtype, attribute)
         if op == "nonnegative":
             return self._comparison(attribute)
+        is_ring = op in _RING and dtype == DType.I64
+        if not (is_ring or all(self._fits(a.top, DType.I64) for a in args if a.may_wrap)):
+            return None
+        if op in _ON_BITS and dtype.is_integer and all(isinstance(a.top, int) for a in args):
+            return _Exact(int(evaluate(op, dtype, [np.array(a.top, dtype.numpy) for a in args])))
         result = self._on_fractions(op, dtype, args)
         if result is None and all(each.bottom == 1 for each in args):
             result = self._on_integers(op, dtype, args)
-        return result if result and self._fits(result.top, dtype) else None
+        if result is None or _has_huge_factor(result.top):
+            return None
+        if is_ring and not isinstance(result.top, int):
+            return result._replace(may_wrap=True)
+        return result if self._fits(result.top, dtype) else None
 
     def _on_fractions(self, op: str, dtype: DType, args: list[_Exact]) -> _Exact | None:
         """Sizes pass through floats in a range's length, and in scaling by a factor."""
@@ -128,10 +147,9 @@ class _IndexRules(NamedTuple):
         return None
 
     def _comparison(self, margin: Index) -> _Exact:
-        offset = ix.constant_term(margin)
-        if offset >= _HUGE or is_nonnegative(margin, self.ranges):
+        if self._is_outweighed(margin) or is_nonnegative(margin, self.ranges):
             return _Exact(1)
-        if offset <= -_HUGE or is_nonnegative(-1 - margin, self.ranges):
+        if self._is_outweighed(-1 - margin) or is_nonnegative(-1 - margin, self.ranges):
             return _Exact(0)
         return _Exact(ix.minimum(ix.maximum(margin + 1, 0), 1), margin=margin)
 
@@ -176,10 +194,14 @@ class _IndexRules(NamedTuple):
             least, most = np.iinfo(dtype.numpy).min, np.iinfo(dtype.numpy).max
         if isinstance(number, int):
             return bool(least <= number <= most)
-        if any(abs(factor) >= _HUGE for _, factor in ix.terms(number)):
-            return False
+        least, most = max(least, -_MODEST), min(most, _MODEST)
         margins = (number - least, most - number)
-        return all(ix.constant_term(each) >= _HUGE or self._holds(each) for each in margins)
+        return all(self._is_outweighed(each) or self._holds(each) for each in margins)
+
+    def _is_outweighed(self, margin: Index) -> bool:
+        """Whether its constant alone keeps it from being negative, as one for "the end" does."""
+        offset = ix.constant_term(margin)
+        return offset >= HUGE and offset >= self.magnitudes.largest(margin - offset)
 
     def _holds(self, condition: Index) -> bool:
         if is_nonnegative(condition, self.ranges):
@@ -188,6 +210,10 @@ class _IndexRules(NamedTuple):
             return False
         self.assume(condition)
         return True
+
+
+def _has_huge_factor(number: Index) -> bool:
+    return not isinstance(number, int) and any(abs(n) >= HUGE for _, n in ix.terms(number))
 
 
 def _constant(dtype: DType, bits: int) -> _Exact | None:

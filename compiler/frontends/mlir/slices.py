@@ -2,9 +2,9 @@
 
 import operator
 from collections.abc import Sequence
-from functools import reduce
+from functools import cached_property, reduce
 
-from fusetune.compiler.frontends.mlir.values import Assertion, Values
+from fusetune.compiler.frontends.mlir.values import Values
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir import pieces
 from fusetune.compiler.ir.scalar import Scalar, apply, select
@@ -60,11 +60,7 @@ class Slice:
             return pieces.insert(values.builder, destination, piece, self._starts, self._strides)
         if 0 in piece.shape:
             return destination
-        # With one more element along each dynamic dimension, there is always one to read.
-        spare = tuple(int(not values.proves(size - 1)) for size in piece.shape)
-        table = (
-            pieces.pad(values.builder, piece, (0,) * len(spare), spare, 0) if any(spare) else piece
-        )
+        table = values.never_empty(piece)
 
         def element(at: Shape) -> Scalar:
             hits, positions = [], []
@@ -84,6 +80,33 @@ class Slice:
 
         return values.generate(destination.shape, element)
 
+    def to_source(self, indices: Shape) -> Shape:
+        at = dict(zip(self._kept, indices, strict=True))
+        return tuple(start + at.get(a, 0) * step for a, (start, step) in enumerate(self._moves))
+
+    def from_source(self, indices: Shape) -> Shape:
+        """Where the element is in the slice, if it is in it."""
+
+        def count(distance: ix.Index, step: ix.Index) -> ix.Index:
+            if isinstance(step, int):
+                return (distance if step > 0 else -distance) // abs(step)
+            return distance * step // (step * step)  # a divisor must be positive
+
+        return tuple(count(indices[a] - self._moves[a][0], self._moves[a][1]) for a in self._kept)
+
+    @cached_property
+    def _moves(self) -> list[tuple[ix.Index, ix.Index]]:
+        """The offset and the step along each axis, with unknowns for those that come from data."""
+        values, moves = self._values, []
+        for offset, stride in zip(self._offsets, self._steps, strict=True):
+            if (start := values.index(offset)) is None:
+                start = values.unknown(offset)
+            if (step := values.index(stride)) is None:
+                up, down = (values.unknown(apply("maximum", s, 0)) for s in (stride, -stride))
+                step = up - down
+            moves.append((start, step))
+        return moves
+
     def _check_later(self, offset: Scalar, size: ix.Index, step: Scalar, limit: ix.Index) -> None:
         body = self._values.body
         end, last = body.index(limit), offset + body.index(size - 1) * step
@@ -91,4 +114,4 @@ class Slice:
         is_short = (step < end) & (step > -end) | ~body.nonnegative(size - 2)
         fits = (offset >= 0) & (offset < end) & (last >= 0) & (last < end) & is_short
         is_empty = body.nonnegative(-ix.product(self._sizes))
-        self._values.scope.assertions.append(Assertion(fits | is_empty, _OUTSIDE))
+        self._values.scope.check(fits | is_empty, _OUTSIDE)

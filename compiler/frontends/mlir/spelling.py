@@ -1,9 +1,18 @@
 """Rewrites MLIR text before it is parsed. Every line keeps its number."""
 
+import math
 import re
 
-_STRING = r'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"'
-_TOKENS = re.compile(rf"{_STRING}|//.*|(?<![\w.@%#$])loc\(|[()]")
+import numpy as np
+
+STRING = r'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"'
+_TOKENS = re.compile(rf"{STRING}|//.*|(?<![\w.@%#$])loc\(|[()]")
+_HEX = r'dense<\s*"0x(?P<digits>(?:[0-9a-fA-F]{2})++)"\s*>'
+# A global's type stands before its elements.
+_CONSTANTS = (
+    re.compile(rf"{_HEX}\s*:\s*(?P<type>\w+<[^>]*>|![\w$.-]+)"),
+    re.compile(rf":\s*(?P<type>memref<[^=\n]*>|![\w$.-]+)\s*=\s*{_HEX}"),
+)
 
 _ELEMENTWISE = (
     "abs|add|ceil|div|div_unsigned|erf|exp|floor|log|max|min|mul|negf|powf|reciprocal|round|"
@@ -34,6 +43,28 @@ def without_locations(text: str) -> str:
             kept.append(text[start:at])
             start, depth = at, 1
     return "".join([*kept, text[start:]])
+
+
+def with_bytes_for_bits(text: str) -> str:
+    """MLIR 22 packs eight `i1` elements into a byte of hex, where the bindings want one."""
+    if 'dense<"0x' not in text or "i1" not in text:
+        return text
+    aliases = dict(re.findall(r"(![\w$.-]+)\s*=\s*(\w+<.*)", text))
+
+    def unpacked(match: re.Match[str]) -> str:
+        spelled = aliases.get(match["type"]) or match["type"]
+        if not (shape := re.match(r"\w+<([\dx ]*)[su]?i1\b", spelled)):
+            return match[0]
+        count = math.prod(map(int, re.findall(r"\d+", shape[1])))
+        data = np.frombuffer(bytes.fromhex(match["digits"]), np.uint8)
+        if len(data) != math.ceil(count / 8):
+            return match[0]
+        bits = np.unpackbits(data, count=count, bitorder="little").tobytes().hex()
+        return match[0].replace(f'"0x{match["digits"]}"', f'"0x{bits}"')
+
+    for pattern in _CONSTANTS:
+        text = pattern.sub(unpacked, text)
+    return text
 
 
 def modernised(text: str) -> str:

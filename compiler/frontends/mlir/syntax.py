@@ -56,6 +56,7 @@ class Op:
     place: str  # the file, the line, and the op's name as it is written there
     operands: tuple[Name, ...]
     results: tuple[Name, ...]
+    written: frozenset[Name]  # the operands whose memory it may write to
     attributes: dict[str, Any]
     regions: tuple[tuple[BasicBlock, ...], ...]
 

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 
 from fusetune.compiler.frontends.mlir.errors import RefusalError
-from fusetune.compiler.frontends.mlir.function import Item, Memref, Reader, Rule, contents
+from fusetune.compiler.frontends.mlir.function import Item, Reader, Rule
+from fusetune.compiler.frontends.mlir.memory import Memref
 from fusetune.compiler.frontends.mlir.slices import Slice
 from fusetune.compiler.frontends.mlir.syntax import Op, Type
 from fusetune.compiler.ir import index as ix
@@ -82,13 +83,17 @@ def dim(reader: Reader, op: Op, source: Value | Memref, axis: Scalar) -> Item:
     return reader.body.index(reader.builder.resolve(source.shape[number]))
 
 
+def rank(reader: Reader, op: Op, source: Value | Memref) -> Item:
+    return reader.body.index(len(source.shape))
+
+
 def empty(reader: Reader, op: Op, *sizes: Scalar) -> Value:
     """Its contents are undefined. If anything reads them, they are zeros."""
     return reader.zeros(shape_of(reader, op.type.shape, sizes), op.type.dtype)
 
 
-def extract(reader: Reader, op: Op, source: Value | Memref, *indices: Scalar) -> Item:
-    return reader.extract(contents(source), indices)
+def _extract(reader: Reader, op: Op, source: Value, *indices: Scalar) -> Item:
+    return reader.extract(source, indices)
 
 
 def same(reader: Reader, op: Op, source: Item) -> Item:
@@ -180,13 +185,14 @@ RULES: dict[str, Rule] = {
     "tensor.dim": dim,
     "tensor.empty": empty,
     "tensor.expand_shape": _regroup,
-    "tensor.extract": extract,
+    "tensor.extract": _extract,
     "tensor.extract_slice": _extract_slice,
     "tensor.from_elements": _from_elements,
     "tensor.generate": _generate,
     "tensor.insert": _insert,
     "tensor.insert_slice": _insert_slice,
     "tensor.pad": _pad,
+    "tensor.rank": rank,
     "tensor.reshape": _reshape,
     "tensor.splat": _splat,
 }

@@ -4,30 +4,39 @@ A tensor is a Value. All scalars, inside the bodies of ops or between them, are 
 long body, from which each op takes those that it needs. So a body can use a scalar from outside.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import operator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from fusetune.compiler.frontends.mlir.errors import RefusalError
+from fusetune.compiler.frontends.mlir.magnitudes import Magnitudes
+from fusetune.compiler.frontends.mlir.memory import Memref
 from fusetune.compiler.frontends.mlir.sizes import as_index
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir import pieces
 from fusetune.compiler.ir.builder import ProgramBuilder
 from fusetune.compiler.ir.dtypes import Array, DType
-from fusetune.compiler.ir.index import Index
+from fusetune.compiler.ir.index import Call, Index
 from fusetune.compiler.ir.ranges import Span, is_nonnegative
 from fusetune.compiler.ir.scalar import (
     READS_INPUT,
     BodyBuilder,
     Instruction,
     Scalar,
+    apply,
     checked,
     select,
 )
 from fusetune.compiler.ir.structured import Operand, Shape, Value, identity_map, loop_name
 
 _LONGEST_SHAPE = 32
+_CALLS = {"//": "floor_divide", "%": "remainder", "min": "minimum", "max": "maximum"}
+
+# Gives what a body finds in a memref at some indices, from what was there before its op began.
+Recall: TypeAlias = Callable[[Memref, Shape, Scalar], Scalar]
 
 
 class Yield(NamedTuple):
@@ -48,10 +57,18 @@ class Scope:
     bounds: Shape | None = None
     guard: Scalar | None = None  # the conditions of the `scf.if` ops around it
     assertions: list[Assertion] = field(default_factory=list)
+    recall: Recall | None = None
 
     @property
     def is_unconditional(self) -> bool:
         return self.bounds is None and self.guard is None
+
+    def implied(self, condition: Scalar) -> Scalar:
+        """True also in the side of an `scf.if` that is not taken."""
+        return ~self.guard | condition if self.guard else condition
+
+    def check(self, condition: Scalar, message: str) -> None:
+        self.assertions.append(Assertion(self.implied(condition), message))
 
     def checked(self, scalar: Scalar) -> Scalar:
         for condition, message in self.assertions:
@@ -68,16 +85,23 @@ class Values:
         self.splats: dict[Value, Scalar] = {}
         self.listed: dict[Value, Sequence[Scalar]] = {}  # the elements of what may be a shape
         self.asserting: list[Value] = []  # the results of ops with an assertion in their body
+        self.counts: set[Index] = set()  # of the elements of each tensor
         self._operands: list[Operand] = []
+        self._unknowns: dict[str, Scalar] = {}
 
     @property
     def ranges(self) -> dict[str, Span]:
         bounds = self.resolved(self.scope.bounds or ())
         return {loop_name(number): Span(0, bound) for number, bound in enumerate(bounds)}
 
+    @property
+    def magnitudes(self) -> Magnitudes:
+        return Magnitudes(self.ranges, self.builder.resolve, self.counts)
+
     @contextmanager
     def within(self, scope: Scope) -> Iterator[Scope]:
         outer, self.scope = self.scope, scope
+        scope.guard = scope.guard or outer.guard
         yield scope
         self.scope = outer
 
@@ -101,13 +125,40 @@ class Values:
 
     def index(self, scalar: Scalar) -> Index | None:
         """The scalar as an expression of the loops and sizes, if it is one."""
-        return as_index(self.body.finish([scalar]), self.builder.resolve, self.ranges)
+        return as_index(self.body.finish([scalar]), self.magnitudes)
+
+    def unknown(self, scalar: Scalar) -> Index:
+        """A variable for a scalar that is at least 0. It is for proofs and `computed` alone."""
+        self._unknowns[name := f"u{scalar.position}"] = scalar
+        return ix.variable(name)
+
+    def computed(self, index: Index, variables: Mapping[str, Scalar] | None = None) -> Scalar:
+        """The expression, in `i64` arithmetic. Its variables are those given, or our own."""
+        given = variables or self._unknowns
+
+        def atom(name: str) -> Scalar:
+            if isinstance(name, Call):
+                sides = (self.computed(side, variables) for side in (name.left, name.right))
+                return apply(_CALLS[name.function], *sides)
+            return given.get(name) or self.body.index(ix.variable(name))
+
+        terms = (
+            reduce(operator.mul, map(atom, monomial), self.body.index(factor))
+            for monomial, factor in ix.terms(index)
+        )
+        return reduce(operator.add, terms, self.body.index(0))
+
+    def known(self, scalar: Scalar) -> Any:
+        """Its value if it is a constant, or an element of a tensor of one constant. Else None."""
+        op, _, _, number = scalar.instruction
+        splat = self.splats.get(self._operands[number].value) if op == "input" else None
+        return (splat or scalar).constant
 
     def size(self, scalar: Scalar) -> Index:
         def assume(condition: Index) -> None:
             self.require(condition, "a size does not fit its type")
 
-        size = as_index(self.body.finish([scalar]), self.builder.resolve, self.ranges, assume)
+        size = as_index(self.body.finish([scalar]), self.magnitudes, assume)
         if size is None:
             raise RefusalError("a size must follow from the arguments' shapes, not from their data")
         return size
@@ -145,6 +196,21 @@ class Values:
         self._operands.append(Operand(value, None))
         return self.body.emit("gather", value.dtype, *positions, attribute=len(self._operands) - 1)
 
+    def extract_where(self, condition: Scalar, value: Value, indices: Shape) -> Scalar:
+        """The element at indices that are in range where the condition holds."""
+        if 0 in value.shape:
+            return self.body.constant(0, value.dtype)
+        positions = list(map(self.computed, indices))
+        margins = [*indices, *(n - 1 - i for i, n in zip(indices, value.shape, strict=True))]
+        if all(map(self.proves, margins)):
+            return self.extract(value, positions)
+        return self.extract(self.never_empty(value), [select(condition, p, 0) for p in positions])
+
+    def never_empty(self, value: Value) -> Value:
+        """With one more element along each dynamic dimension, there is always one to read."""
+        spare = tuple(int(not is_nonnegative(size - 1, {})) for size in self.resolved(value.shape))
+        return pieces.pad(self.builder, value, (0,) * len(spare), spare, 0) if any(spare) else value
+
     def generic(
         self, bounds: Shape, yields: Sequence[Yield], reductions: Sequence[int] = ()
     ) -> tuple[Value, ...]:
@@ -176,6 +242,18 @@ class Values:
         if scope.assertions:
             self.asserting.append(result)
         return result
+
+    def assert_everywhere(self, scope: Scope) -> None:
+        """Run the loops of a scope for the sake of its assertions alone."""
+        bounds, passed = scope.bounds or (), scope.checked(self.body.constant(1, DType.BOOL))
+        self.asserting += self.generic(bounds, [Yield(passed, identity_map(len(bounds)))])
+
+    def choose(self, condition: Scalar, one: Value, other: Value) -> Value:
+        for sizes in zip(one.shape, other.shape, strict=True):
+            self.equate(*sizes)
+        return self.generate(
+            other.shape, lambda at: select(condition, *(self.element(v, at) for v in (one, other)))
+        )
 
     def fill(self, shape: Shape, scalar: Scalar) -> Value:
         return self.generate(shape, lambda _: scalar)

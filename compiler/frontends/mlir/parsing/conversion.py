@@ -1,19 +1,19 @@
-"""Parses and verifies a file with MLIR's own bindings, and turns named ops into generic ones."""
+"""From the objects of the bindings to plain data. Named ops become generic ones."""
 
-import codecs
 import operator
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from iree.compiler import ir, passmanager
+from iree.compiler import ir
 
-from fusetune.compiler.frontends.mlir.bytecode import MAGIC, with_spare_properties
-from fusetune.compiler.frontends.mlir.errors import MlirError
-from fusetune.compiler.frontends.mlir.spelling import modernised, without_locations
+# The public module has this too, but importing it changes how PyYAML writes everyone's strings.
+from iree.compiler._mlir_libs._mlirDialectsLinalg import get_indexing_maps
+
 from fusetune.compiler.frontends.mlir.syntax import DTYPES, AffineMap, BasicBlock, Name, Op, Type
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.dtypes import Array
@@ -30,107 +30,45 @@ _LISTS = (ir.DenseI32ArrayAttr, ir.DenseI64ArrayAttr)
 _VALUES = (ir.BoolAttr, ir.IntegerAttr, ir.FloatAttr, ir.FlatSymbolRefAttr)
 
 
-def parse(path: Path) -> dict[str, Op]:
-    """The functions and globals of a file, by name."""
-    source = _read(path)
-    with ir.Context() as context:
-        context.enable_multithreading(False)
-        context.allow_unregistered_dialects = True
-        try:
-            module = _module(source)
-            converter = _Converter(path, module, isinstance(source, str))
-            generalise = "builtin.module(linalg-generalize-named-ops)"
-            passmanager.PassManager.parse(generalise).run(module.operation)
-        except ir.MLIRError as error:
-            raise MlirError(_diagnosis(path, source, error)) from None
-        symbols: dict[str, Op] = {}
-        for op in map(converter.op, _symbols(module.operation)):
-            if symbols.setdefault(name := op.attributes["sym_name"], op) is not op:
-                raise MlirError(f"{op.place}: another module in the file defines {name} too")
-        return symbols
-
-
-def _read(path: Path) -> str | bytes:
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise MlirError(f"cannot read {path}: {error.strerror or error}") from None
-    if data.startswith(MAGIC):
-        return data
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if is_wide else "utf-8-sig", "replace")
-    if "\0" in text:
-        raise MlirError(f"{path} is neither MLIR text nor MLIR bytecode")
-    return without_locations(text.replace("\r\n", "\n"))
-
-
-def _module(source: str | bytes) -> Any:
-    try:
-        return ir.Module.parse(source)
-    except ir.MLIRError:
-        newer = modernised(source) if isinstance(source, str) else with_spare_properties(source)
-        return ir.Module.parse(newer)
-
-
-def _diagnosis(path: Path, source: str | bytes, error: Any) -> str:
-    if not error.error_diagnostics:
-        return f"{path}: {error.message}"
-    first = error.error_diagnostics[0]
-    place, cause = _place(path, first.location, isinstance(source, str)), first.message
-    if isinstance(source, str) and (line := _position(first.location)[1]):
-        written = "".join(source.split("\n", line)[line - 1 : line])
-        op = re.match(r'\s*(?:%[^=]*=\s*)?"?(\w+\.[\w.]+)', written)
-        place += f": {op[1]}" if op and op[1] not in cause else ""
-    return f"{place}: {cause.splitlines()[0][:300]}"
-
-
-def _place(path: Path, location: Any, is_text: bool) -> str:
+def place_of(path: Path, location: Any, is_text: bool) -> str:
     """Bytecode has no lines, but may know those of the text that it was made from."""
-    file, line = _position(location)
+    file, line = position_of(location)
     if not line:
         return str(path)
     return f"{path}:{line}" if is_text else f"{path} (from {file}:{line})"
 
 
-def _position(location: Any) -> tuple[str, int]:
+def position_of(location: Any) -> tuple[str, int]:
     """The first file and line that a location names. The line is 0 if there is none."""
     found = re.search(r'"([^"]*)":(\d+):', str(location))
     return (found[1], int(found[2])) if found else ("", 0)
 
 
-def _children(op: Any) -> Iterator[Any]:
+def children(op: Any) -> Iterator[Any]:
     return (each.operation for region in op.regions for block in region for each in block)
 
 
-def _symbols(module: Any) -> Iterator[Any]:
-    for op in _children(module):
-        if op.name == "builtin.module":
-            yield from _symbols(op)
-        elif op.name in ("func.func", "memref.global"):
-            yield op
-
-
-class _Converter:
+class Converter:
     def __init__(self, path: Path, module: Any, is_text: bool) -> None:
         self._path, self._module, self._is_text = path, module, is_text
         self._names: dict[Any, Name] = {}
-        self._written = {
-            str(op.location): op.name
-            for function in _symbols(module.operation)
-            for op in _children(function)
-            if op.name.startswith("linalg.")
-        }
 
     def op(self, op: Any, outer: Any = None) -> Op:
-        location = op.location if outer is None or _position(op.location)[1] else outer
-        is_generalised = op.name == "linalg.generic" and _position(op.location)[1]
-        written = self._written.get(str(location), op.name) if is_generalised else op.name
+        location = op.location if outer is None or position_of(op.location)[1] else outer
+        attributes = {}
+        for name in op.attributes:
+            with suppress(TypeError):  # the bindings cannot give a location, and no rule reads one
+                attributes[name] = self._attribute(op.attributes[name])
+        # A named op has a body and maps, just as a generic one does.
+        if (maps := get_indexing_maps(op)) is not None:
+            attributes["indexing_maps"] = self._attribute(maps)
         return Op(
-            op.name,
-            f"{_place(self._path, location, self._is_text)}: {written}",
+            op.name if maps is None else "linalg.generic",
+            f"{place_of(self._path, location, self._is_text)}: {op.name}",
             tuple(map(self._name, op.operands)),
             tuple(map(self._name, op.results)),
-            {name: self._attribute(op.attributes[name]) for name in op.attributes},
+            frozenset(map(self._name, _written(op))),
+            attributes,
             tuple(tuple(self._block(each, location) for each in region) for region in op.regions),
         )
 
@@ -179,7 +117,7 @@ class _Converter:
     @cached_property
     def _resources(self) -> dict[str, str]:
         """The bindings give no other way to a resource's bytes than to print them."""
-        section = self._module.operation.get_asm().rpartition("\n{-#\n")[2]
+        section = self._module.get_asm().rpartition("\n{-#\n")[2]
         return dict(re.findall(r'^ +(.+?): "0x(\w*)"', section, re.MULTILINE))
 
 
@@ -209,3 +147,14 @@ def _affine_map(given: Any) -> AffineMap:
 
     names = *(f"d{n}" for n in range(given.n_dims)), *(f"s{n}" for n in range(given.n_symbols))
     return AffineMap(names, tuple(map(index, given.results)))
+
+
+def _written(op: Any) -> list[Any]:
+    """The memrefs among its operands that it may write to. An op that does not say, may."""
+    memrefs = [each for each in op.operands if isinstance(each.type, ir.MemRefType)]
+    try:
+        effects = ir.MemoryEffectsOpInterface(op).get_effects() if memrefs else []
+    except ValueError:
+        return memrefs
+    targets = [each.value for each in effects if each.effect == ir.MemoryEffect.Write]
+    return [each for each in memrefs if any(t is None or t == each for t in targets)]
