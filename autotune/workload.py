@@ -1,7 +1,7 @@
 """A program, with the arrays that it is checked and timed on."""
 
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -19,6 +19,7 @@ from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.sizes import bind_sizes
 from fusetune.compiler.ir.structured import Argument
 from fusetune.compiler.ir.trees import flat_tuple, flatten, unflatten
+from fusetune.compiler.oracle.memory import bytes_of, interpreter_bytes, require_memory
 from fusetune.compiler.oracle.reference import Reference
 from fusetune.compiler.oracle.samples import ValueRanges, sample_arguments
 from fusetune.compiler.runtime.dlpack import from_dlpack
@@ -44,6 +45,22 @@ def program_of(source: Source, *example_args: Any, contract: bool = False) -> Pr
     return program_of(program, *example_args) if program.typical_sizes else program
 
 
+def examples_of(
+    program: Program, example_args: Sequence[Any], ranges: ValueRanges = ()
+) -> list[list[Array]]:
+    """Random data stands in for each ArraySpec, and for all arguments if none is given."""
+    if not (given := _leaves(program, example_args)):
+        return [sample_arguments(program, ranges=ranges)]
+    has_specs = any(isinstance(each, ArraySpec) for each in given)
+    examples = []
+    for arrays in _calls(given):
+        sizes = bind_sizes(program, arrays)
+        samples = sample_arguments(program, sizes, ranges=ranges) if has_specs else arrays
+        choices = zip(given, samples, arrays, strict=True)
+        examples.append([made if isinstance(a, ArraySpec) else real for a, made, real in choices])
+    return examples
+
+
 @dataclass(frozen=True)
 class Workload:
     program: Program
@@ -54,26 +71,16 @@ class Workload:
     def of(
         source: Source, *example_args: Any, ranges: ValueRanges = (), contract: bool = False
     ) -> "Workload":
-        """Random data stands in for each ArraySpec, and for a Program that has no arguments."""
         program = program_of(source, *example_args, contract=contract)
         function = None if isinstance(source, Program) else undecorated(source)
-        given = _leaves(program, example_args)
-        if not given:
-            return Workload(program, function, [sample_arguments(program, ranges=ranges)])
-        has_specs = any(isinstance(each, ArraySpec) for each in given)
-        examples = []
-        for arrays in _calls(given):
-            sizes = bind_sizes(program, arrays)
-            samples = sample_arguments(program, sizes, ranges=ranges) if has_specs else arrays
-            choices = zip(given, samples, arrays, strict=True)
-            examples.append(
-                [made if isinstance(a, ArraySpec) else real for a, made, real in choices]
-            )
-        return Workload(program, function, examples)
+        _require_memory_to_check(program, dict(program.typical_sizes))  # before any data is made
+        return Workload(program, function, examples_of(program, example_args, ranges))
 
     @cached_property
     def references(self) -> list[Reference]:
         """What the oracle allows for each example."""
+        for sizes in self.sizes:
+            _require_memory_to_check(self.program, sizes)
         return [Reference.of(self.program, arrays) for arrays in self.examples]
 
     @cached_property
@@ -104,6 +111,12 @@ class Workload:
                 return statistics.median(time_in_turn([lambda: function(*args)], 0.1)[0])
 
         return statistics.geometric_mean(map(seconds, self.examples))
+
+
+def _require_memory_to_check(program: Program, sizes: Mapping[str, int]) -> None:
+    """The oracle keeps its results, and runs the program again for their bounds."""
+    needed = bytes_of(program.results, sizes) + interpreter_bytes(program, sizes)
+    require_memory("checking the results", program, sizes, needed)
 
 
 def _packed(array: Array) -> tuple[Array, tuple[int, ...], int, int, int]:

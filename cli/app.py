@@ -19,6 +19,7 @@ from fusetune.cli.history import history
 from fusetune.cli.models import models
 from fusetune.cli.nightly import nightly
 from fusetune.cli.output import ERROR, INTERRUPTED, TERMINATED, print_error
+from fusetune.cli.paths import expand_home_in_paths
 from fusetune.cli.replay import replay
 from fusetune.cli.report import report
 from fusetune.cli.rollback import rollback
@@ -40,6 +41,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(db.app, name="db")
+expand_home_in_paths(app)
 
 
 @app.callback(invoke_without_command=True)

@@ -81,5 +81,5 @@ def _parse(knob: str, kind: Any, given: Any) -> Any:
 def _value(text: str) -> Any:
     try:
         return json.loads(text)
-    except ValueError:
+    except (ValueError, RecursionError):
         return text.strip()

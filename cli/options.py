@@ -51,6 +51,10 @@ Args = Annotated[
         help="The next argument: a spec such as 'f32[64,197]', a number, or a .npy or .npz file.",
     ),
 ]
+Contract = Annotated[
+    bool,
+    Option("--contract", help="Let a*b+c become one FMA: faster, but not NumPy's bits."),
+]
 ScheduleFile = Annotated[
     Path | None, Option("--schedule", metavar="FILE.json", help="Use the schedule in this file.")
 ]

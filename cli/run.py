@@ -11,9 +11,12 @@ from fusetune.cli import options
 from fusetune.cli.knobs import with_knob_flags
 from fusetune.cli.output import print_json
 from fusetune.compiler.errors import ArgumentError
+from fusetune.compiler.schedule import Schedule
 
 if TYPE_CHECKING:
+    from fusetune.compiler.ir.dtypes import Array
     from fusetune.compiler.ir.program import Program
+    from fusetune.compiler.target import Target
 
 _TIMING_SECONDS = 0.1
 
@@ -28,6 +31,7 @@ def run(
     out: Annotated[
         Path | None, Option(metavar="FILE", help="A .npy or .npz file for the results.")
     ] = None,
+    contract: options.Contract = False,
     schedule: options.ScheduleFile = None,
     best: options.UseBest = False,
     db: options.Db = None,
@@ -41,10 +45,8 @@ def run(
 
     The flags after --json are the knobs of a schedule. With none, the cost model chooses.
     """
-    import numpy as np
-
     from fusetune.autotune.measuring.lock import machine_lock
-    from fusetune.autotune.sources.arguments import file_in, load_workload
+    from fusetune.autotune.sources.arguments import file_in, load_example
     from fusetune.autotune.sources.arrays import check_destination, write_arrays
     from fusetune.autotune.timing import time_in_turn
     from fusetune.cli.scheduling import pick_schedule
@@ -54,30 +56,57 @@ def run(
     if files and args:
         raise ArgumentError("give the files with --input too, so that the order is clear")
     texts = files or args or []
-    workload, target = load_workload(source, texts), host_target(threads)
-    program, arrays = workload.program, workload.examples[0]
+    program, arrays = load_example(source, texts, contract=contract)
+    target = host_target(threads)
     if out:
         check_destination(out, len(program.results), [*filter(None, map(file_in, texts))])
     chosen = pick_schedule(
         program, target, knobs, file=schedule, best=best, db=db, cost_model=cost_model
     )
+    _require_memory(program, chosen, target, arrays)
     kernel = Kernel(program, chosen, target)
     results = dict(zip(_result_names(program), kernel.run(arrays), strict=True))
     if out:
         write_arrays(out, results)
+    shapes = {n: {"dtype": str(a.dtype), "shape": a.shape} for n, a in results.items()}
+    lines = _described(results, with_values=not out)
+    del results  # there may be no room for them beside those of the timed calls
     with machine_lock():
         seconds = statistics.median(time_in_turn([lambda: kernel.run(arrays)], _TIMING_SECONDS)[0])
 
     if as_json:
-        shapes = {n: {"dtype": str(a.dtype), "shape": a.shape} for n, a in results.items()}
         facts = {"seconds": seconds, "schedule": chosen.to_dict(), "out": out and str(out)}
         print_json({"name": program.name, "results": shapes, **facts})
         return
-    for name, array in results.items():
-        print(f"{name}: {array.dtype}{list(array.shape)}")
-        if not out:
-            print(np.array2string(array, threshold=100, edgeitems=2))
+    for line in lines:
+        print(line)
     print(f"{program.name} takes {duration(seconds)} on {target}." + f" Wrote {out}." * bool(out))
+
+
+def _require_memory(
+    program: "Program", schedule: Schedule, target: "Target", arrays: list["Array"]
+) -> None:
+    """For the results, and for those temporaries that the schedule does not fuse away."""
+    from fusetune.compiler import pipeline
+    from fusetune.compiler.ir.index import evaluate
+    from fusetune.compiler.ir.sizes import bind_sizes
+    from fusetune.compiler.oracle.memory import bytes_of, require_memory
+
+    sizes = {**bind_sizes(program, arrays), "threads": target.threads}
+    scratch = pipeline.lower(pipeline.plan(program, schedule, target)).frame.scratch_bytes
+    needed = bytes_of(program.results, sizes) + evaluate(scratch, sizes)
+    require_memory("a call", program, sizes, needed)
+
+
+def _described(results: dict[str, "Array"], with_values: bool) -> list[str]:
+    import numpy as np
+
+    lines = []
+    for name, array in results.items():
+        lines.append(f"{name}: {array.dtype}{list(array.shape)}")
+        if with_values:
+            lines.append(np.array2string(array, threshold=100, edgeitems=2))
+    return lines
 
 
 def _result_names(program: "Program") -> list[str]:

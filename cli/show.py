@@ -26,6 +26,7 @@ def show(
     explain: Annotated[
         bool, Option("--explain", help="Say what became of each fusion edge and each knob.")
     ] = False,
+    contract: options.Contract = False,
     schedule: options.ScheduleFile = None,
     best: options.UseBest = False,
     db: options.Db = None,
@@ -45,7 +46,7 @@ def show(
     from fusetune.compiler.backend.host import host_target
     from fusetune.compiler.explain import explain_plan
 
-    program, target = load_program(source, args), host_target(threads)
+    program, target = load_program(source, args, contract=contract), host_target(threads)
     chosen = pick_schedule(
         program, target, knobs, file=schedule, best=best, db=db, cost_model=cost_model
     )

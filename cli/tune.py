@@ -9,7 +9,7 @@ from rich.table import Column, Table
 from typer import Exit, Option
 
 from fusetune.autotune.words import counted, duration, factor
-from fusetune.cli.options import Args, CostModelChoice, Db, Json, Scheduler, SourceName, Threads
+from fusetune.cli import options
 from fusetune.cli.output import INTERRUPTED, console, print_json
 
 if TYPE_CHECKING:
@@ -17,8 +17,9 @@ if TYPE_CHECKING:
 
 
 def tune(
-    source: SourceName,
-    args: Args = None,
+    source: options.SourceName,
+    args: options.Args = None,
+    contract: options.Contract = False,
     trials: Annotated[int, Option(min=0, metavar="N", help="New schedules to measure.")] = 64,
     seconds: Annotated[
         float | None, Option(min=0, metavar="S", help="Start no trial after this long.")
@@ -26,11 +27,11 @@ def tune(
     seed: Annotated[
         int | None, Option(min=0, max=2**32 - 1, metavar="N", help="Seeds the search.")
     ] = None,
-    db: Db = None,
-    threads: Threads = None,
-    cost_model: CostModelChoice = None,
-    scheduler: Scheduler = None,
-    as_json: Json = False,
+    db: options.Db = None,
+    threads: options.Threads = None,
+    cost_model: options.CostModelChoice = None,
+    scheduler: options.Scheduler = None,
+    as_json: options.Json = False,
 ) -> None:
     """Search for the fastest schedule. Run it again to go on from what is stored."""
     from fusetune.autotune.measuring.opening import open_machines
@@ -41,7 +42,7 @@ def tune(
     from fusetune.cost_models.plugins import load_cost_model
     from fusetune.db.store import Store
 
-    model, workload = load_cost_model(cost_model), load_workload(source, args)
+    model, workload = load_cost_model(cost_model), load_workload(source, args, contract=contract)
     program = workload.program
     with open_machines(scheduler) as machines:
         target = machines.targets(threads)[0]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import operator
 import re
+import reprlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, Self, TypeAlias, TypeVar, get_args
@@ -137,7 +138,8 @@ class Knobs:
                 try:
                     object.__setattr__(self, knob.name, knob.metadata["check"](value))
                 except ValueError as error:
-                    raise ScheduleError(f"{knob.name} {error} (got {value!r})") from None
+                    got = reprlib.repr(value)
+                    raise ScheduleError(f"{knob.name} {error} (got {got})") from None
 
     def given(self) -> dict[str, Any]:
         """The knobs that differ from their defaults."""
@@ -153,7 +155,7 @@ class Knobs:
     @classmethod
     def from_dict(cls, knobs: Any) -> Self:
         if not isinstance(knobs, dict):
-            raise ScheduleError(f"knobs must be given as a dict (got {knobs!r})")
+            raise ScheduleError(f"knobs must be given as a dict (got {reprlib.repr(knobs)})")
         if unknown := knobs.keys() - {knob.name for knob in fields(cls)}:
             raise ScheduleError(f"there is no knob named {', '.join(sorted(unknown))}")
         return cls(**knobs)
@@ -199,11 +201,14 @@ class Schedule(Knobs):
             knobs = json.loads(text)
         except ValueError as error:
             raise FormatError(f"a schedule must be JSON: {error}") from None
+        except RecursionError:
+            raise FormatError("this JSON is nested too deeply to be a schedule") from None
         version = (
             knobs.pop("version", FORMAT_VERSION) if isinstance(knobs, dict) else FORMAT_VERSION
         )
         if version != FORMAT_VERSION:
-            raise FormatError(f"this schedule has format {version!r}, and needs a newer fusetune")
+            got = reprlib.repr(version)
+            raise FormatError(f"this schedule has format {got}, and needs a newer fusetune")
         return Schedule.from_dict(knobs)
 
 

@@ -9,11 +9,11 @@ from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
-from fusetune.autotune.sources.arrays import SUFFIXES, read_arrays
+from fusetune.autotune.sources.arrays import SUFFIXES, check_dtype, read_arrays
 from fusetune.autotune.sources.functions import load_source
 from fusetune.autotune.sources.user_code import running_user_code
 from fusetune.autotune.words import counted, listed
-from fusetune.autotune.workload import Source, Workload, program_of
+from fusetune.autotune.workload import Source, Workload, examples_of, program_of
 from fusetune.compiler.errors import ArgumentError
 from fusetune.compiler.frontends.specs import ArraySpec, parse_spec
 from fusetune.compiler.ir.dtypes import Array
@@ -21,20 +21,33 @@ from fusetune.compiler.ir.program import Program
 from fusetune.compiler.oracle.samples import ValueRanges
 
 
-def load_program(name: str, texts: Sequence[str] | None) -> Program:
+def load_program(name: str, texts: Sequence[str] | None, *, contract: bool = False) -> Program:
     call = _load_call(name, texts or ())
-    with running_user_code():
-        return program_of(*call)
+    with running_user_code(name):
+        return program_of(*call, contract=contract)
 
 
-def load_workload(name: str, texts: Sequence[str] | None, ranges: ValueRanges = ()) -> Workload:
+def load_example(
+    name: str, texts: Sequence[str] | None, *, contract: bool = False
+) -> tuple[Program, list[Array]]:
+    """To run and not to check: unlike a workload, it need not fit in memory unfused."""
+    source, *arguments = _load_call(name, texts or ())
+    with running_user_code(name):
+        program = program_of(source, *arguments, contract=contract)
+    return program, examples_of(program, arguments)[0]
+
+
+def load_workload(
+    name: str, texts: Sequence[str] | None, ranges: ValueRanges = (), *, contract: bool = False
+) -> Workload:
     call = _load_call(name, texts or ())
-    with running_user_code():
-        return Workload.of(*call, ranges=ranges)
+    with running_user_code(name):
+        return Workload.of(*call, ranges=ranges, contract=contract)
 
 
 def numpy_seconds(workload: Workload) -> float | None:
-    with running_user_code(), redirect_stdout(io.StringIO()):  # it is called many times
+    # It is called many times, so what it prints is dropped.
+    with running_user_code(workload.program.name), redirect_stdout(io.StringIO()):
         return workload.numpy_seconds()
 
 
@@ -59,9 +72,7 @@ def _load_call(name: str, texts: Sequence[str]) -> tuple[Source, *tuple[Any, ...
     )
     for text in texts:
         if path := file_in(text):
-            found = read_arrays(path)
-            names = parameters[len(arguments) :]
-            arguments += _in_order(path, found, names) if isinstance(found, dict) else [found]
+            arguments += _arrays_in(path, parameters, len(arguments))
         else:
             arguments.append(number_or_spec(text))
     if signature:
@@ -90,17 +101,38 @@ def _number(text: str) -> float | None:
     return None
 
 
-def _in_order(path: Path, arrays: dict[str, Array], parameters: Sequence[str]) -> list[Array]:
-    """An archive's arrays as the next arguments: those named after the parameters, or numbered."""
+def _arrays_in(path: Path, parameters: Sequence[str], given: int) -> list[Array]:
+    """The arguments that a file holds, after the first `given`."""
+    if not isinstance(found := read_arrays(path), dict):
+        return [check_dtype(found, str(path))]
+    names = _in_order(path, [*found], parameters, given)
+    return [check_dtype(found[name], f"{name} in {path}") for name in names]
+
+
+def _in_order(path: Path, held: list[str], parameters: Sequence[str], given: int) -> list[str]:
+    """An archive's arrays, named after the next parameters or numbered. Only results stay out."""
+    wanted = [name for name in held if name in parameters or not name.startswith("result")]
     numbered = (map(pattern.format, itertools.count()) for pattern in ("arg{}", "arr_{}"))
-    for names in (parameters, *numbered):
-        if chosen := list(itertools.takewhile(arrays.__contains__, names)):
-            if arrays.keys() & set(parameters) - set(chosen):  # a gap would drop these unnoticed
-                break
-            return [arrays[name] for name in chosen]
-    if len(arrays) == 1 and arrays.keys().isdisjoint(parameters):
-        return [*arrays.values()]
+    orders = [
+        list(itertools.takewhile(wanted.__contains__, names))
+        for names in (parameters[given:], *numbered)
+    ]
+    chosen = max(orders, key=len)
+    stray = [name for name in wanted if name not in chosen]
+    if chosen and not stray:
+        return chosen
+    # A lone array is like a .npy file, unless its name is that of another place.
+    others = {
+        name
+        for number, parameter in enumerate(parameters)
+        for name in (parameter.lower(), f"arg{number}", f"arr_{number}")
+        if number != given
+    }
+    if len(lone := wanted or held) == 1 and lone[0].lower() not in others:
+        return lone
     raise ArgumentError(
-        f"{path} holds {listed([*arrays]) or 'no arrays'}: name the arrays after the parameters "
-        f"({', '.join(parameters)}) or arg0, arg1 and so on"
+        f"{path} holds {listed(held) or 'no arrays'}"
+        + f", of which {listed(stray)} would go unused" * (0 < len(stray) < len(held))
+        + f": name the arrays after the next parameters ({', '.join(parameters[given:])}) or "
+        "arg0, arg1 and so on, with no gap"
     )

@@ -11,7 +11,7 @@ import numpy as np
 
 from fusetune.compiler.errors import ArgumentError
 from fusetune.compiler.files import replacing
-from fusetune.compiler.ir.dtypes import Array
+from fusetune.compiler.ir.dtypes import Array, DType
 
 SUFFIXES = (".npy", ".npz")
 
@@ -32,11 +32,24 @@ def read_arrays(path: Path) -> Array | dict[str, Array]:
         raise ArgumentError(f"cannot read {path}: {cause}") from None
 
 
+def check_dtype(array: Array, origin: str) -> Array:
+    try:
+        DType.of(array.dtype)
+    except KeyError:
+        raise ArgumentError(
+            f"{origin} has the dtype {array.dtype}, which cannot be compiled: save booleans, "
+            "integers or floats of up to 64 bits"
+            + ", such as the real and the imaginary part"
+            * (array.dtype.kind == "c")
+        ) from None
+    return array
+
+
 def check_destination(path: Path, count: int, inputs: Sequence[Path]) -> None:
     """Finds before the work is done whether `count` arrays can go to `path`."""
-    if path.suffix not in SUFFIXES:
+    if path.suffix.lower() not in SUFFIXES:
         raise ArgumentError(f"--out must end in .npy or .npz, which {path} does not")
-    if path.suffix == ".npy" and count != 1:
+    if path.suffix.lower() == ".npy" and count != 1:
         raise ArgumentError(f"a .npy file holds one array, but there are {count}: write a .npz")
     if not path.parent.is_dir():
         raise ArgumentError(f"cannot write {path}: there is no folder {path.parent}")
@@ -48,7 +61,7 @@ def check_destination(path: Path, count: int, inputs: Sequence[Path]) -> None:
 
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
     with replacing(path) as draft, draft.open("xb") as file:
-        if path.suffix == ".npy":
+        if path.suffix.lower() == ".npy":
             np.save(file, *arrays.values())
         else:
             np.savez(file, **arrays)

@@ -6,11 +6,14 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
 from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
 
-from fusetune.autotune.sources.user_code import SourceError, running_user_code
+from fusetune.autotune.sources.packages import package_of
+from fusetune.autotune.sources.user_code import SourceError, forget_users_folder, running_user_code
 from fusetune.autotune.words import listed
 from fusetune.autotune.workload import Source
 from fusetune.compiler.ir.program import Program
@@ -19,37 +22,42 @@ MLIR_SUFFIXES = (".mlir", ".mlirbc")
 _FORMS = "write FILE.py:FUNCTION, PACKAGE.MODULE:FUNCTION or FILE.mlir"
 
 
+def is_mlir(place: str) -> bool:
+    return place.lower().endswith(MLIR_SUFFIXES)
+
+
 def split_source(text: str) -> tuple[str, str]:
     """The file or module, and the function's name, which may be empty."""
     place, colon, name = text.rpartition(":")
-    return (
-        (place.strip(), name.strip()) if colon and not text.endswith(MLIR_SUFFIXES) else (text, "")
-    )
+    return (place.strip(), name.strip()) if colon and not is_mlir(text) else (text, "")
 
 
 def load_source(text: str) -> Source:
+    forget_users_folder()
     place, name = split_source(text)
     path = Path(os.path.expanduser(place))
-    if path.suffix in _FILE_KINDS:
+    if read := _FILE_KINDS.get(path.suffix.lower()):
         if not path.is_file():
             raise SourceError(f"there is no file {place}")
-        return _FILE_KINDS[path.suffix](path, name)
+        return read(path, name)
     if not all(part.isidentifier() for part in place.split(".")) or path.is_file():
         raise SourceError(f"{text!r} does not name a function: {_FORMS}")
     return _from_module(place, name)
 
 
 def _from_python_file(path: Path, name: str) -> Source:
-    # Not the file's own name, which may be that of a module that is in use.
-    module = ModuleType(f"_source_{path.stem}")
-    module.__file__ = str(path.absolute())
-    sys.modules[module.__name__] = module
-    text = path.read_bytes()
+    text, folder = path.read_bytes(), path.resolve().parent
     if b"\0" in text:
         raise SourceError(f"{path} is not Python source: save it as UTF-8")
-    with _importing_from(path.resolve().parent), running_user_code():
-        exec(compile(text, path, "exec"), vars(module))
-    return _member(module, str(path), name)
+    with _importing_from(folder):
+        # Not the file's own name, which may be that of a module that is in use.
+        own = f"_source_{path.stem.replace('.', '_')}"
+        module = module_from_spec(ModuleSpec(f"{package_of(folder)}.{own}", None))
+        module.__file__ = str(path.absolute())
+        sys.modules[module.__name__] = module
+        with running_user_code(str(path)):
+            exec(compile(text, path, "exec"), vars(module))
+            return _member(module, str(path), name)
 
 
 def _from_mlir_file(path: Path, name: str) -> Source:
@@ -67,11 +75,10 @@ _FILE_KINDS: dict[str, Callable[[Path, str], Source]] = {
 
 def _from_module(place: str, name: str) -> Source:
     try:
-        with _importing_from(Path.cwd()), running_user_code():
-            module = importlib.import_module(place)
+        with _importing_from(Path.cwd()), running_user_code(place):
+            return _member(importlib.import_module(place), place, name)
     except ImportError as error:
         raise SourceError(f"cannot import {place} ({error}): {_FORMS}") from None
-    return _member(module, place, name)
 
 
 @contextmanager

@@ -40,6 +40,8 @@ def parse_spec(text: str) -> ArraySpec:
     def number(digits: str) -> int:
         if not re.fullmatch(r"[0-9]+(_[0-9]+)*", digits := digits.strip()):
             raise fault(f"{digits!r} is not a size; write a whole number, ? or ?=64")
+        if digits != "0" and digits.startswith("0"):
+            raise fault(f"{digits!r} is not a size; commas part dimensions: write 1000, not 1,000")
         if len(digits) > 30:
             raise fault("a size is too large")
         return int(digits)

@@ -12,9 +12,11 @@ from fusetune.compiler.ir.dtypes import Array
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.structured import Argument, row_major
 from fusetune.compiler.oracle.interpreter import interpret
+from fusetune.compiler.oracle.memory import interpreter_bytes, require_memory
 
 ValueRanges = Sequence[tuple[float, float] | None]  # the least and the greatest value; None for any
 
+_DRAWN_BYTES = 8  # of each random number, before it takes its argument's type
 _FLOAT_RANGES = ((-1.5, 1.5), (0.5, 1.5), (0.05, 0.95), (0.001, 0.02), (1.5, 2.5))
 
 
@@ -30,6 +32,9 @@ def sample_arguments(
     if unknown := (sizes or {}).keys() - known.keys():
         raise ArgumentError(f"{program.name} has no size called {min(unknown)}")
     known.update(sizes or {})
+    largest = max((ix.evaluate(each.value.size, known) for each in program.arguments), default=0)
+    needed = max(_DRAWN_BYTES * largest, interpreter_bytes(program, known))
+    require_memory("trying random data", program, known, needed)
     given = _for_each_argument(ranges, program)
     best: tuple[int, list[Array]] | None = None
     failure = None
@@ -41,11 +46,10 @@ def sample_arguments(
                 for each, own in zip(program.arguments, given, strict=True)
             ]
             try:
-                results = interpret(program, arrays)
+                flaws = sum(map(_not_finite, interpret(program, arrays)))
             except CheckError as error:
                 failure = error
                 continue
-            flaws = sum(int(np.count_nonzero(~np.isfinite(result))) for result in results)
             if not flaws:
                 return arrays
             if best is None or flaws < best[0]:
@@ -53,6 +57,10 @@ def sample_arguments(
     if best is None:
         raise ArgumentError(f"{program.name} needs example arrays: on random data, {failure}")
     return best[1]
+
+
+def _not_finite(array: Array) -> int:
+    return array.size - int(np.count_nonzero(np.isfinite(array)))
 
 
 def _for_each_argument(ranges: ValueRanges, program: Program) -> list[tuple[float, float] | None]:

@@ -25,14 +25,18 @@ def inputs(cli, monkeypatch):
         ("numbered.npz", 2),
         ("unnamed.npz", 2),
         ("x.npy single.npz", 2),
+        ("x.npy second.npz", 2),
+        ("x.npy earlier.npz", 2),
     ],
 )
 def test_results_are_numpys(cli, given, scale):
     np.save("odd.npy", np.asfortranarray(Y).astype(">f4"))
-    np.savez("named.npz", y=Y, notes=np.zeros(1), x=X)
+    np.savez("named.npz", y=Y, results=np.zeros(1, complex), x=X)
     np.savez_compressed("numbered.npz", result0=X, arg1=Y, arg0=X)
     np.savez("unnamed.npz", X, Y)
     np.savez("single.npz", data=Y)
+    np.savez("second.npz", arg1=Y, result0=X)
+    np.savez("earlier.npz", result0=Y)
     assert "Wrote out.npz" in cli.out(f"run k.py:both {given} --out out.npz")
     with np.load("out.npz") as results:
         assert list(results) == ["result0", "result1"]
@@ -71,14 +75,49 @@ class Trap:
         ("a.npy", lambda f: f.write_bytes(Path("x.npy").read_bytes()[:-9]), "cannot read a.npy"),
         ("a.npz", lambda f: f.write_bytes(b"PK\3\4 and no more"), "cannot read a.npz"),
         ("a.npz", lambda f: np.savez(f, p=X, q=Y), "holds p and q: name the arrays"),
-        ("a.npz", lambda f: np.savez(f, x=X, scale=Y), "after the parameters (x, y, scale)"),
-        ("a.npy", lambda f: np.save(f, X + 1j), "complex"),
+        ("a.npz", lambda f: np.savez(f, x=X, scale=Y), "of which scale would go unused"),
+        ("a.npz", lambda f: np.savez(f, x=X, y=Y, Scale=Y), "of which Scale would go unused"),
+        ("a.npz", lambda f: np.savez(f, arg0=X, arg2=Y), "of which arg2 would go unused"),
+        ("a.npz", lambda f: np.savez(f, X, notes=Y), "of which notes would go unused"),
+        ("a.npz", lambda f: np.savez(f, x=X, arg0=Y), "of which arg0 would go unused"),
+        ("a.npz", lambda f: np.savez(f, Scale=X), "after the next parameters (x, y, scale)"),
+        ("a.npz", lambda f: np.savez(f, arg1=X), "holds arg1: name the arrays"),
+        ("a.npz", lambda f: np.savez(f), "holds no arrays"),
+        ("a.npy", lambda f: np.save(f, X + 1j), "error: a.npy has the dtype complex64"),
+        ("a.npy", lambda f: np.save(f, ["text"]), "error: a.npy has the dtype <U4"),
+        ("a.npz", lambda f: np.savez(f, x=X + 1j), "error: x in a.npz has the dtype complex64"),
     ],
 )
 def test_wrong_input_files(cli, name, make, message):
     make(Path(name))
     assert message in cli.error(f"run k.py:both {name} y.npy")
     assert not Path("unpickled").exists()
+
+
+def test_an_array_for_a_parameter_that_has_its_argument_is_not_dropped(cli):
+    np.savez("all.npz", x=X, y=Y)
+    assert "of which x would go unused" in cli.error("run k.py:both x.npy all.npz")
+
+
+def test_a_parameter_may_be_called_result(cli):
+    Path("r.py").write_text("def f(x, y=1, result_scale=1): return x * y * result_scale")
+    np.savez("gap.npz", x=X, result_scale=Y)
+    assert "of which result_scale would go unused" in cli.error("run r.py:f gap.npz")
+    np.savez("all.npz", x=X, y=X, result_scale=Y, result0=X)
+    cli.out("run r.py:f all.npz --out out.npy")
+    np.testing.assert_array_equal(np.load("out.npy"), X * X * Y)
+
+
+def test_suffixes_in_capitals(cli):
+    np.savez("all.npz", X, Y)
+    os.rename("all.npz", "ALL.NPZ")
+    os.rename("x.npy", "X.NPY")
+    cli.out("run k.py:both ALL.NPZ --out OUT.NPZ")
+    with np.load("OUT.NPZ") as results:
+        np.testing.assert_array_equal(results["result1"], X / Y)
+    cli.out("run k.py:total --arg X.NPY --arg 0 --out OUT.NPY")
+    np.testing.assert_allclose(np.load("OUT.NPY"), X.sum(0), rtol=1e-6, strict=True)
+    assert "holds one array" in cli.error("run k.py:both ALL.NPZ --out OUT.NPY")
 
 
 @pytest.mark.parametrize(
