@@ -206,9 +206,11 @@ class Schedule(Knobs):
         version = (
             knobs.pop("version", FORMAT_VERSION) if isinstance(knobs, dict) else FORMAT_VERSION
         )
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise FormatError(f"this schedule has format {version}, and needs a newer fusetune")
         if version != FORMAT_VERSION:
             got = reprlib.repr(version)
-            raise FormatError(f"this schedule has format {got}, and needs a newer fusetune")
+            raise FormatError(f"version must be the number {FORMAT_VERSION} (got {got})")
         return Schedule.from_dict(knobs)
 
 

@@ -182,6 +182,12 @@ def test_deep_json_gets_one_short_line(cli, depth):
         assert len(cli.error(f"show k.py:softmax --arg f32[4] {flags}")) < 200
 
 
+def test_a_version_in_quotes_is_not_taken_for_a_newer_one(cli):
+    write({"s.json": '{"version": "1"}'})
+    message = cli.error("show k.py:softmax --arg f32[4] --schedule s.json")
+    assert "version must be the number 1 (got '1')" in message
+
+
 def test_help_and_version(cli, monkeypatch):
     monkeypatch.setattr("importlib.metadata.version", {"fusetune": "1.2"}.get)
     assert cli.out("--version") == "fusetune 1.2\n"
