@@ -156,13 +156,15 @@ def test_suffixes_in_capitals(cli):
     assert scale_of(cli, "a:K.MLIR") == 2
 
 
-def test_contract_reaches_the_program(cli):
+def test_contract_reaches_the_program(cli, monkeypatch):
     line = "k.py:products" + " --arg f32[8]" * 4
     plain, contracted = (
         load_program("k.py:products", ["f32[8]"] * 4, contract=each) for each in (False, True)
     )
     assert plain.hash != contracted.hash
-    assert cli.json(f"show {line} --emit ir --contract")["text"] == str(contracted).rstrip("\n")
+    monkeypatch.setattr("fusetune.cli.show._render", lambda _, program, *__: program.hash)
+    assert cli.json(f"show {line}")["text"] == plain.hash
+    assert cli.json(f"show {line} --contract")["text"] == contracted.hash
     assert cli.json(f"tune {line} --trials 0 --contract")["program"] == contracted.hash
     assert cli.json(f"run {line} --best --contract")["name"] == "products"
     assert "holds no schedule" in cli.error(f"run {line} --best")
