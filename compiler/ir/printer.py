@@ -5,7 +5,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from fusetune.compiler.ir.ops import OPS
-from fusetune.compiler.ir.scalar import Instruction
+from fusetune.compiler.ir.scalar import MAY_CONTRACT, Instruction
 from fusetune.compiler.ir.structured import (
     Argument,
     Constant,
@@ -58,7 +58,9 @@ def print_op(op: Node) -> list[str]:
         f"{'reduce ' if number in op.reductions else ''}{loop_name(number)} < {bound}"
         for number, bound in enumerate(op.bounds)
     )
-    return [f"{results} = generic {loops}".rstrip(), *(f"  {line}" for line in _body(op))]
+    contracts = any(each.attribute == MAY_CONTRACT for each in op.body.instructions)
+    head = f"{results} = generic {loops}".rstrip() + "  # may contract" * contracts
+    return [head, *(f"  {line}" for line in _body(op))]
 
 
 def print_type(value: Value) -> str:

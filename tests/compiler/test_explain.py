@@ -38,7 +38,9 @@ def test_an_entry_that_matches_nothing_is_named():
     program = traced(lambda x: x * 2 + 1, "f32[64]")
     (group,) = pipeline.partition(program, Schedule(), AVX2).groups
     entries = {key: {} for key in (group.key, f"{group.key}/0", f"{group.key}/5", "0123456789ab")}
-    lines = explain_plan(pipeline.plan(program, Schedule(kernels=entries, edges={"77": "tile"}), AVX2))
+    lines = explain_plan(
+        pipeline.plan(program, Schedule(kernels=entries, edges={"77": "tile"}), AVX2)
+    )
     assert {line for line in lines if "matches" in line} == {
         "the schedule's entry 0123456789ab matches no kernel",
         f"the schedule's entry {group.key}/5 matches no kernel or op",

@@ -13,6 +13,7 @@ from fusetune.compiler.frontends.mlir.errors import RefusalError
 from fusetune.compiler.frontends.mlir.function import Item, Reader, Rule
 from fusetune.compiler.frontends.mlir.syntax import Op
 from fusetune.compiler.ir.dtypes import DType
+from fusetune.compiler.ir.ops import OPS, for_dtype
 from fusetune.compiler.ir.scalar import MAY_CONTRACT, Scalar, apply, select
 from fusetune.compiler.ir.structured import Shape, Value
 
@@ -75,6 +76,17 @@ def _leading_zeros(x: Scalar) -> Scalar:
     return _ones(~x)
 
 
+def _from_the_table(like: DType) -> dict[str, ScalarFunction]:
+    """The ops that are one instruction on this kind of dtype. A comparison is more than a name."""
+    return {
+        spelling.partition(".")[2]: partial(apply, op.name)
+        for op in OPS.values()
+        for column in (op.mlir, op.read_from)
+        if op.arity and not op.is_internal
+        if (spelling := for_dtype(column, like)) and " " not in spelling
+    }
+
+
 def _named(table: str) -> dict[str, ScalarFunction]:
     """Each word is `op=instruction`, or a name that the two share."""
     pairs = (word.partition("=") for word in table.split())
@@ -82,14 +94,7 @@ def _named(table: str) -> dict[str, ScalarFunction]:
 
 
 _PLAIN: dict[str, ScalarFunction] = {
-    **_named("""
-        addf=add subf=subtract mulf=multiply divf=divide remf=fmod negf=negative absf=absolute
-        maximumf=maximum_signed_zero minimumf=minimum_signed_zero maxnumf=fmax minnumf=fmin
-        andi=bitwise_and ori=bitwise_or xori=bitwise_xor powf=power roundeven=rint
-        acos=arccos acosh=arccosh asin=arcsin asinh=arcsinh atan=arctan atanh=arctanh atan2=arctan2
-        cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 floor fma isfinite isinf isnan
-        log log10 log1p log2 sin sinh sqrt tan tanh trunc
-    """),
+    **_from_the_table(DType.F32),
     "select": select,
     "round": _round,
     "fpowi": _float_power,
@@ -102,10 +107,7 @@ _PLAIN: dict[str, ScalarFunction] = {
     "truncf": _unchanged,
 }
 _SIGNED: dict[str, ScalarFunction] = {
-    **_named("""
-        addi=add subi=subtract muli=multiply divsi=quotient remsi=fmod floordivsi=floor_divide
-        maxsi=maximum minsi=minimum shli=left_shift shrsi=right_shift absi=absolute
-    """),
+    **_from_the_table(DType.I32),
     "extsi": _unchanged,
     "trunci": _unchanged,
     "sitofp": _unchanged,
@@ -114,7 +116,7 @@ _SIGNED: dict[str, ScalarFunction] = {
     "ipowi": _integer_power,
 }
 _UNSIGNED: dict[str, ScalarFunction] = {
-    **_named("divui=floor_divide remui=remainder maxui=maximum minui=minimum shrui=right_shift"),
+    **{op: rule for op, rule in _from_the_table(DType.U32).items() if op not in _SIGNED},
     "ceildivui": _ceil_divide,
     "ctpop": _ones,
     "ctlz": _leading_zeros,
@@ -123,6 +125,7 @@ _UNSIGNED: dict[str, ScalarFunction] = {
 }
 # As these are no detour through bytes, a reduction with one of them has a combiner.
 _ON_BITS = _named("""
+    andi=bitwise_and ori=bitwise_or xori=bitwise_xor
     addi=bitwise_xor subi=bitwise_xor muli=bitwise_and maxui=bitwise_or minui=bitwise_and
     maxsi=bitwise_and minsi=bitwise_or
 """) | {"ctlz": operator.invert, "cttz": operator.invert}
