@@ -1,5 +1,6 @@
 """`fusetune export`."""
 
+import os
 import shlex
 from enum import StrEnum
 from pathlib import Path
@@ -33,7 +34,8 @@ def export(
     from fusetune.cost_models.export import export_mlir, export_python, plugin_name
     from fusetune.cost_models.learned import DEFAULT_MODEL, LearnedModel
 
-    learned = LearnedModel.load(model or DEFAULT_MODEL)
+    learned = LearnedModel.load(os.path.expanduser(model or DEFAULT_MODEL))
+    out = Path(os.path.expanduser(out))
     if format is PluginFormat.MLIR and name is not None:
         raise ArgumentError("--name is for --format python: the MLIR pass has a fixed name")
     if format is PluginFormat.MLIR:

@@ -29,8 +29,11 @@ def train(
     """Fit a cost model to the stored measurements, and say how well it ranks schedules."""
     from fusetune.autotune.learning import training
     from fusetune.compiler.backend.host import host_target
+    from fusetune.compiler.files import full_path
+    from fusetune.cost_models.learned import MODEL_FILE
     from fusetune.db.store import Store
 
+    MODEL_FILE.check(file := full_path(out))
     progress = console(stderr=True)
     target = None if threads is None else host_target(threads)
     with Store.open(db, create=False) as store, progress.status("Training"):
@@ -40,7 +43,7 @@ def train(
         progress.print(f"Measurements left out: {'; '.join(counts)}.")
     if (model := trained.model) is None:
         raise FusetuneError(trained.shortage)
-    model.save(out)
+    model.save(file)
     if as_json:
         data = {name: each for name, each in asdict(model.data).items() if name != "hashes"}
         facts = {"data": data, "evaluation": asdict(model.evaluation)}

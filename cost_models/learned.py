@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from fusetune.compiler.errors import FormatError, FusetuneError
-from fusetune.compiler.files import write_text
+from fusetune.compiler.files import OutputKind
 from fusetune.compiler.target import Target
 from fusetune.cost_models.callback import FusionCallback
 from fusetune.cost_models.evaluate import Evaluation, Scores
@@ -21,7 +22,9 @@ from fusetune.cost_models.protocol import Features
 FORMAT = "fusetune cost model"
 FORMAT_VERSION = 1
 DEFAULT_MODEL = Path(__file__).with_name("default_model.json")
+MODEL_FILE = OutputKind("a model", rb'\{\s*"format":\s*"%s"' % FORMAT.encode())
 
+_MOST_LEVELS = 50
 _DAMAGE = ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError
 
 
@@ -74,14 +77,11 @@ class LearnedModel:
         return json.dumps(fields, separators=(",", ":"), allow_nan=False) + "\n"
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        file = Path(os.path.realpath(path))
         try:
-            if file.exists() and not _may_be_a_model(file):
-                raise ModelFileError(f"{path} exists and is not a model: choose another name")
-            file.parent.mkdir(parents=True, exist_ok=True)
+            Path(os.path.realpath(path)).parent.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise ModelFileError(f"cannot write the model {path}: {error.strerror}") from None
-        write_text(path, self.to_json())
+        MODEL_FILE.write(path, self.to_json())
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> LearnedModel:
@@ -89,6 +89,8 @@ class LearnedModel:
             fields = json.loads(Path(path).read_bytes())
         except OSError as error:
             raise ModelFileError(f"cannot read the model {path}: {error.strerror}") from None
+        except RecursionError:
+            raise FormatError(f"{path} is not a cost model: it is nested too deeply") from None
         except _DAMAGE:
             raise FormatError(
                 f"{path} is damaged, or is not a cost model: it is not JSON"
@@ -99,6 +101,8 @@ class LearnedModel:
             if fields["version"] > FORMAT_VERSION:
                 raise FormatError(f"the model {path} comes from a newer fusetune: upgrade fusetune")
             model = _read(fields)
+            # The many weights have been checked already, and faster.
+            _check_values({**fields, "layers": None, "evaluation": asdict(model.evaluation)})
             if unknown := sorted(model.predictor.features - {*FEATURES}):
                 raise FormatError(
                     f"the model {path} reads features that this fusetune lacks "
@@ -110,11 +114,15 @@ class LearnedModel:
         return model
 
 
-def _may_be_a_model(file: Path) -> bool:
-    if not file.is_file():
-        return False
-    with file.open("rb") as stream:
-        return stream.read(1) in (b"", b"{")
+def _check_values(value: object, *place: object) -> None:
+    """Python reads NaN, Infinity and 1e999 as JSON, but no model holds them."""
+    if len(place) > _MOST_LEVELS:
+        raise ValueError(f"its {place[0]} is nested too deeply")
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"{'.'.join(map(str, place))!r} is {value}, not a finite number")
+    if isinstance(value, dict | list):
+        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
+            _check_values(each, *place, key)
 
 
 def _read(fields: Mapping[str, Any]) -> LearnedModel:

@@ -1,7 +1,9 @@
 import json
+import re
 import subprocess
 import sys
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -88,7 +90,8 @@ def test_a_full_disk_leaves_the_old_model(model_file, monkeypatch):
 
 def test_saving_replaces_no_other_kind_of_file(model_file, tmp_path):
     (tmp_path / "tuning.db").write_text("SQLite format 3")
-    for path in (tmp_path / "tuning.db", tmp_path):
+    (tmp_path / "keras.json").write_text('{"format": "layers-model"}')
+    for path in (tmp_path / "tuning.db", tmp_path / "keras.json", tmp_path):
         with pytest.raises(FusetuneError, match="exists and is not a model"):
             LearnedModel.load(model_file).save(path)
 
@@ -99,6 +102,11 @@ def test_saving_replaces_no_other_kind_of_file(model_file, tmp_path):
         (b"", "not JSON"),
         (b'{"format": "fusetune cost', "not JSON"),
         (b"\x80\x04\x95 a pickle", "not JSON"),
+        pytest.param(b"[" * 100_000 + b"]" * 100_000, "nested too deeply", id="deep"),
+        (
+            {"callback": reduce(lambda tree, _: ["work", 1, tree, False], range(400), True)},
+            "nested too deeply",
+        ),
         (b"[1]", "not a cost model"),
         (b'{"learner": {}}', "not a cost model"),
         ({"version": 2}, "newer fusetune"),
@@ -135,6 +143,17 @@ def test_a_bad_file_gets_one_line_that_names_it(model_file, change, cause):
     (line,) = str(caught.value).splitlines()
     assert str(model_file) in line
     caught.match(cause)
+
+
+@pytest.mark.parametrize("number", ["NaN", "Infinity", "-Infinity", "1e999"])
+def test_no_number_of_a_model_may_be_other_than_finite(model_file, number):
+    text = model_file.read_text()
+    places = list(re.finditer(r"(?<=[\[ ])-?\d[\d.e+-]*(?=[,\]}])", text))
+    assert len(places) > 50
+    for place in places:
+        model_file.write_text(text[: place.start()] + number + text[place.end() :])
+        with pytest.raises(FusetuneError, match=r"damaged|newer fusetune"):
+            LearnedModel.load(model_file)
 
 
 def test_a_missing_file(tmp_path):

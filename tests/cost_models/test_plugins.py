@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import sys
 import tomllib
@@ -6,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from packaging.version import Version
 
 import fusetune
 from fusetune import FusetuneError
@@ -189,6 +191,19 @@ def test_an_export_replaces_only_its_own_files(model_file, tmp_path, kernels):
     }  # fmt: skip
 
 
+def test_each_export_has_a_higher_version(model_file, tmp_path):
+    def version_in(folder):
+        return tomllib.loads((folder / "pyproject.toml").read_text())["project"]["version"]
+
+    old = shutil.copytree(Path(__file__).parents[1] / "stored/cc6d68f/plugin", tmp_path / "old")
+    versions = [version_in(old)]
+    versions += [version_in(export(model_file, each)) for each in (old, old, tmp_path / "fresh")]
+    project = old / "pyproject.toml"  # as a machine whose clock is ahead would leave it
+    project.write_text(project.read_text().replace(version_in(old), "29990101.5"))
+    versions += [version_in(old), version_in(export(model_file, old))]
+    assert sorted(set(versions), key=Version) == versions
+
+
 @pytest.mark.parametrize("file", ["README.md", "pyproject.toml"])
 def test_an_export_overwrites_no_other_folder(model_file, tmp_path, file):
     (folder := tmp_path / "project").mkdir()
@@ -215,6 +230,8 @@ def test_text_in_a_model_stays_data(model_file, tmp_path):
     model_file.write_text(json.dumps(fields))
     odd = files_in(folder := export(model_file, tmp_path / "odd", "same"))
     model = "fusetune_model_same/model.json"
+    for files in (plain, odd):
+        files["pyproject.toml"] = re.sub(rb'version = "[\d.]+"', b"", files["pyproject.toml"])
     assert {name for name in plain if plain[name] != odd[name]} == {"README.md", model}
     assert odd["README.md"].count(b"\n") == plain["README.md"].count(b"\n")
     assert b"<b>" not in odd["README.md"]
