@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
-from fusetune.autotune.words import duration, factor, printable
+from fusetune.autotune.words import counted, duration, factor, printable
 from fusetune.cli import output
 from fusetune.cli.options import Json, Out, Scheduler, SuiteFile
 
@@ -43,8 +43,11 @@ def nightly(
     a failed workload.
     """
     start = time.monotonic()
-    from fusetune.autotune.nightly.suite import ConfigurationError, load_suite
+    from fusetune.autotune.nightly.outputs import void_verdict
+    from fusetune.autotune.nightly.suite import ConfigurationError, load_suite, out_folder
 
+    folder = out_folder(suite, out)
+    void_verdict(suite, folder, "the night is still running, or was killed")
     try:
         loaded = load_suite(suite, db, out, budget=budget, scheduler=scheduler)
 
@@ -52,13 +55,17 @@ def nightly(
 
         night = run_night(loaded, start, _log, accept)
     except ConfigurationError as error:
+        void_verdict(suite, folder, "the night could not start: its log has the cause")
         output.print_error(str(error))
         raise Exit(output.BAD_CONFIGURATION) from None
     if as_json:
         print(night.to_json(2))
     else:
         _print_table(night)
-        print(f"The night ended as {night.status}. Its report and summary are in {loaded.out}.")
+        ending: str = night.status
+        if count := sum(not each.compared for each in night.workloads):
+            ending = f"{ending}, with {counted(count, 'workload')} not compared"
+        print(f"The night ended as {ending}. Its report and summary are in {loaded.out}.")
     if night.status == "error":
         output.print_error(night.message)
     raise Exit(_EXITS[night.status])
@@ -69,7 +76,7 @@ def _log(text: str) -> None:
 
 
 def _print_table(night: "Night") -> None:
-    rows = [("workload", "machine", "status", "time", "speed-up", "trials", "")]
+    rows = [("workload", "machine", "status", "time", "speed-up", "trials", "against baseline", "")]
     rows += [
         (
             each.name,
@@ -78,6 +85,7 @@ def _print_table(night: "Night") -> None:
             duration(each.seconds) if each.seconds else "",
             factor(each.speedup) if each.speedup else "",
             str(each.trials),
+            factor(each.slowdown) if each.slowdown else "not compared",
             each.message,
         )
         for each in night.workloads

@@ -9,8 +9,6 @@ from fusetune.cli.options import CostModelChoice, Db, Json
 from fusetune.cli.output import print_json
 from fusetune.compiler.errors import ArgumentError
 
-_OUR_START = b"<!doctype html"
-
 
 def report(
     suite: Annotated[
@@ -25,19 +23,18 @@ def report(
     """Write what the database holds as one HTML page, which works offline."""
     from fusetune.autotune.nightly.models import Models
     from fusetune.autotune.nightly.suite import load_suite
-    from fusetune.autotune.reporting.html.page import render_report
-    from fusetune.compiler.files import write_text
+    from fusetune.autotune.reporting.html.page import REPORT_FILE, render_report
+    from fusetune.compiler.files import full_path
     from fusetune.cost_models.plugins import load_cost_model
     from fusetune.db.store import Store
 
-    if out.is_file():
-        with out.open("rb") as file:
-            if file.read(len(_OUR_START)).lower() not in (b"", _OUR_START):
-                raise ArgumentError(f"{out} exists and is not a page: choose another name")
+    REPORT_FILE.check(file := full_path(out))
+    if not file.parent.is_dir():
+        raise ArgumentError(f"cannot write {out}: there is no folder {out.parent}")
     loaded = load_suite(suite, db) if suite else None
-    model = load_cost_model(cost_model or (Models(loaded.out).file if loaded else None))
     with Store.open(loaded.db if loaded else db, create=False) as store:
-        write_text(out, render_report(store, model, loaded.name if loaded else None))
+        model = load_cost_model(cost_model or (Models(loaded.out).file if loaded else None))
+        REPORT_FILE.write(file, render_report(store, model, loaded.identity if loaded else None))
     if as_json:
         print_json({"report": str(out)})
     else:

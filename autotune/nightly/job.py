@@ -8,12 +8,14 @@ from dataclasses import dataclass, replace
 
 from fusetune.autotune.measuring.bench import Yardstick
 from fusetune.autotune.measuring.machines import Machines
-from fusetune.autotune.nightly import regression
+from fusetune.autotune.nightly import findings, regression, resized
+from fusetune.autotune.nightly.findings import Finding
 from fusetune.autotune.nightly.loading import Shelf
 from fusetune.autotune.nightly.suite import Entry
-from fusetune.autotune.reporting.summary import Baseline, Result, Verdict
+from fusetune.autotune.reporting.summary import Baseline, Result
 from fusetune.autotune.tuner import run_tuning, stored_winner
 from fusetune.autotune.words import counted, duration, factor
+from fusetune.autotune.workload import Workload
 from fusetune.compiler.errors import FusetuneError
 from fusetune.compiler.schedule import Schedule
 from fusetune.compiler.target import Target
@@ -45,7 +47,12 @@ class Context:
 
 class Job:
     def __init__(
-        self, entry: Entry, target: Target, earlier: Result | None, context: Context
+        self,
+        entry: Entry,
+        target: Target,
+        earlier: Result | None,
+        why_no_baseline: str,
+        context: Context,
     ) -> None:
         self.entry, self.target, self.context = entry, target, context
         carried = {"baseline", "seconds_per_trial", "gain_per_trial"} if earlier else ()
@@ -53,14 +60,17 @@ class Job:
             name=entry.name,
             source=entry.source,
             target=target,
-            message="the budget left no time for it",
             **{name: getattr(earlier, name) for name in carried},
         )
+        self._why_no_baseline = why_no_baseline
+        self._skip("the budget left no time for it")
         self.was_skipped = not earlier or earlier.status == "skipped"
         self.schedule: Schedule | None = None  # the best one
-        self.can_tune = self._is_cleared = False
+        self.can_tune = False
+        self._clearance: regression.Verdict | None = None  # of the stored winner
         self._shares: list[float] = []  # tonight's, of that schedule
         self._timing_seconds, self._trials, self._inputs = _USUAL_TIMING_SECONDS, 0, ""
+        self._sizes: list[dict[str, int]] = []
 
     @property
     def expected_gain(self) -> float:
@@ -76,7 +86,8 @@ class Job:
     @property
     def judging_seconds(self) -> float:
         """What `judge` is likely to take, if it is tuned once more."""
-        return self._timing_seconds * (regression.TIMINGS if self.is_suspect else _FIRST_SHARES)
+        timings = regression.TIMINGS if self.is_suspect else _FIRST_SHARES
+        return self._timing_seconds * timings * (2 if self._has_other_inputs else 1)
 
     @property
     def is_suspect(self) -> bool:
@@ -84,13 +95,19 @@ class Job:
 
         A disturbance then has to last from the night's start to its end to raise a false alarm.
         """
-        return self.result.baseline is not None and not self._is_cleared
+        return self.result.baseline is not None and not self._clearance
 
     @property
     def is_edited(self) -> bool:
         """Whether it computes something else than its baseline does."""
         baseline = self.result.baseline
         return baseline is not None and self.result.program not in (None, baseline.program)
+
+    @property
+    def _has_other_inputs(self) -> bool:
+        """Than its baseline, whose kernel then needs timings of its own."""
+        baseline = self.result.baseline
+        return baseline is not None and baseline.inputs != self._inputs
 
     def start(self, numpy_seconds: float | None) -> None:
         """Times the stored winner again."""
@@ -99,9 +116,7 @@ class Job:
         result, program = self.result, workload.program
         result.program, result.numpy_seconds = program.hash, numpy_seconds
         self._inputs = f"{program.signature} {workload.sizes}"
-        old = result.baseline
-        if old and (old.codegen_version, old.inputs) != (CODEGEN_VERSION, self._inputs):
-            result.baseline = None
+        self._sizes, old = workload.sizes, result.baseline
         self._trials = len(store.trial_shares(program.hash, self.target, CODEGEN_VERSION))
         self.can_tune = True
         if not (winner := stored_winner(store, workload, self.target)):
@@ -109,9 +124,9 @@ class Job:
         elif (timing := self._time(winner.schedule)).seconds and timing.share:
             self._adopt(timing)
             self._shares.append(timing.share)
-            if result.baseline and not self.is_edited:
-                first = regression.verdict(self._shares, result.baseline.shares, context.threshold)
-                result.slowdown, self._is_cleared = first.slowdown, not first.is_suspect
+            if old and self._has_same_reference(old):
+                first = regression.verdict(self._shares, old.shares, context.threshold)
+                self._clearance = None if first.is_suspect else first
             self._log(f"the stored winner takes {duration(timing.seconds)}")
         else:
             self._log(f"the stored winner fails ({timing.status}: {timing.message})")
@@ -158,22 +173,22 @@ class Job:
         result, old = self.result, self.result.baseline
         if self.schedule is None or result.program is None:
             return
-        kernel = result.program, json.loads(self.schedule.to_json())
-        result.status, result.message = (
-            self._verdict(old) if old and self.is_suspect else ("ok", "")
-        )
+        finding = self._compare(old) if old else findings.not_compared(self._why_no_baseline, None)
+        finding.enter_in(result)
         if result.message:
             self._log(f"{'REGRESSION: ' * (result.status == 'regression')}{result.message}")
+        if finding.holds_baseline:
             return
-        shares = (
-            old.shares if old and (old.program, old.schedule) == kernel else []
-        ) + self._shares
+        schedule, shares = json.loads(self.schedule.to_json()), self._shares.copy()
+        if old and self._has_same_reference(old) and old.schedule == schedule:
+            shares = old.shares + shares
         while True:  # the baseline is whole at each step, as the time may run out
             result.baseline = Baseline(
-                program=kernel[0],
-                schedule=kernel[1],
+                program=result.program,
+                schedule=schedule,
                 codegen_version=CODEGEN_VERSION,
                 inputs=self._inputs,
+                sizes=self._sizes,
                 shares=shares[-_MOST_SHARES:] or [1 / (result.speedup or 1)],
             )
             if len(shares) >= _FIRST_SHARES:
@@ -185,22 +200,41 @@ class Job:
         self.schedule, self.can_tune = None, False
         self._log(f"FAILED: {message}")
 
-    def _verdict(self, baseline: Baseline) -> tuple[Verdict, str]:
-        threshold = self.context.threshold
+    def _has_same_reference(self, baseline: Baseline) -> bool:
+        """Whether its shares and the baseline's are of the same kernel's time."""
+        theirs = baseline.program, baseline.inputs, baseline.codegen_version
+        return theirs == (self.result.program, self._inputs, CODEGEN_VERSION)
+
+    def _compare(self, baseline: Baseline) -> Finding:
+        context, threshold = self.context, self.context.threshold
+        if self._has_other_inputs:
+            workload = context.shelf[self.entry.name]
+            program, schedule = self._kernel_of(baseline)
+
+            def old_seconds(old: Workload) -> float | None:
+                with context.machines.worker(old, self.target) as worker:
+                    return worker.measure([schedule], _TIMING_SECONDS, context.patience)[0].seconds
+
+            def new_seconds() -> float:
+                self._time_again()
+                return self.result.seconds or math.inf
+
+            rough = resized.judge(program, baseline.sizes, workload, old_seconds, new_seconds)
+            return findings.of_other_inputs(rough, self.result)
         if self.is_edited:
-            schedule = Schedule.from_json(json.dumps(baseline.schedule))
-            former = self.context.store.program(baseline.program), schedule
+            former = self._kernel_of(baseline)
             verdict = regression.judge([], [1], threshold, lambda: self._time_again(former))
+        elif baseline.codegen_version != CODEGEN_VERSION:
+            return findings.of_another_version(baseline)
+        elif self._clearance:
+            verdict = self._clearance
         else:
             verdict = regression.judge(self._shares, baseline.shares, threshold, self._time_again)
-        self.result.slowdown = verdict.slowdown
-        against = "before its source changed" if self.is_edited else "on earlier nights"
-        words = f"{verdict.slowdown - 1:.0%} slower than {against}"
-        if verdict.is_regression:
-            return "regression", words
-        # If the baseline followed these, a fault or a row of small edits would pass unseen.
-        is_doubtful = verdict.slowdown > 1 + threshold or (self.is_edited and verdict.is_suspect)
-        return "ok", f"perhaps {words}" * is_doubtful
+        return findings.of_comparison(verdict, self.result, threshold, self.is_edited)
+
+    def _kernel_of(self, baseline: Baseline) -> Yardstick:
+        schedule = Schedule.from_json(json.dumps(baseline.schedule))
+        return self.context.store.program(baseline.program), schedule
 
     def _time_again(self, yardstick: Yardstick | None = None) -> float:
         assert self.schedule
@@ -213,8 +247,12 @@ class Job:
 
     def _adopt(self, timing: Measurement) -> None:
         self.schedule, self._shares = timing.schedule, []
-        self.result.message = "the night ended before it was held to its baseline"
+        self._skip("the night ended before it was held to its baseline")
         self._note(timing)
+
+    def _skip(self, why: str) -> None:
+        """This stands unless it is judged later."""
+        findings.not_compared(why, self.result.alarm, "skipped").enter_in(self.result)
 
     def _note(self, timing: Measurement) -> None:
         self.result.seconds, self.result.speedup = timing.seconds, timing.share and 1 / timing.share

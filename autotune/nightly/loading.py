@@ -2,27 +2,41 @@
 
 import os
 import pickle
+from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import IO
 
 from fusetune.autotune.measuring.child import Child, ChildError, taking_a_turn
 from fusetune.autotune.nightly.suite import Entry
-from fusetune.autotune.sources.arguments import load_workload, numpy_seconds
-from fusetune.autotune.workload import Workload
+from fusetune.autotune.sources.arguments import file_in, load_workload, numpy_seconds
+from fusetune.autotune.sources.functions import MLIR_SUFFIXES, split_source
+from fusetune.autotune.workload import Workload, program_of
 
 
 def load_entry(entry: Entry, folder: Path, timeout: float) -> tuple[Workload, float | None]:
     """Also gives the time of the function itself on this machine, if there is one."""
     child = Child(_serve)
     try:
-        child.send((folder, entry.source, entry.args, entry.ranges))
+        child.send((folder, entry))
         workload, seconds = child.receive(timeout)
     except ChildError as error:
         raise ChildError(f"cannot load it: {error}") from None
     finally:
         child.stop()
     return workload, seconds
+
+
+def workload_of(entry: Entry, folder: Path) -> Workload:
+    """Its paths start from `folder`, wherever its code then goes."""
+
+    def full(path: str) -> str:
+        return str(folder / os.path.expanduser(path))
+
+    is_file = split_source(entry.source)[0].lower().endswith((".py", *MLIR_SUFFIXES))
+    args = [full(each) if file_in(each) else each for each in entry.args]
+    workload = load_workload(full(entry.source) if is_file else entry.source, args, entry.ranges)
+    return replace(workload, program=program_of(workload.program, contract=entry.contract))
 
 
 class Shelf:
@@ -44,9 +58,9 @@ class Shelf:
 
 
 def _serve(connection: Connection) -> None:
-    folder, *call = connection.recv()
+    folder, entry = connection.recv()
     os.chdir(folder)
-    workload = load_workload(*call)
+    workload = workload_of(entry, folder)
     with taking_a_turn(connection):
         seconds = numpy_seconds(workload)
     connection.send((workload, seconds))

@@ -24,14 +24,14 @@ from fusetune.autotune.nightly.clock import left_until, run_until
 from fusetune.autotune.nightly.job import Context, Job
 from fusetune.autotune.nightly.loading import Shelf, load_entry
 from fusetune.autotune.nightly.models import Models
+from fusetune.autotune.nightly.outputs import REPORT_NAME, VERDICT_FILES
 from fusetune.autotune.nightly.retraining import Retraining
 from fusetune.autotune.nightly.suite import ConfigurationError, Suite
-from fusetune.autotune.reporting.html.page import render_report
-from fusetune.autotune.reporting.junit import junit
-from fusetune.autotune.reporting.summary import Night, last_results
+from fusetune.autotune.reporting.html.page import REPORT_FILE, render_report
+from fusetune.autotune.reporting.summary import Night, last_results, stored_nights
 from fusetune.autotune.words import counted
 from fusetune.compiler.errors import FusetuneError, cause_of
-from fusetune.compiler.files import write_text
+from fusetune.compiler.files import OutputKind
 from fusetune.compiler.version import CODEGEN_VERSION
 from fusetune.db.store import Store, StoreError
 
@@ -45,11 +45,15 @@ def run_night(suite: Suite, start: float, log: Callable[[str], None], accept: bo
     patience = budget.patience(settings.budget)
     with ExitStack() as stack:
         try:
+            REPORT_FILE.check(suite.out / REPORT_NAME)
+            for name, kind, _ in VERDICT_FILES:
+                kind.check(suite.out / name)
+            (models := Models(suite.out)).check()
             check_lock()
             store = stack.enter_context(Store.open(suite.db))
             machines = stack.enter_context(open_machines(settings.scheduler))
             suite.out.mkdir(parents=True, exist_ok=True)
-            (models := Models(suite.out)).publish()
+            models.publish()
             shelf = Shelf(stack.enter_context(tempfile.TemporaryFile(dir=suite.out)))
             context = Context(
                 store, machines, models.current(), shelf, settings.threshold, patience, log
@@ -67,19 +71,24 @@ class _Shift:
         self.suite, self.context, self.models, self.start = suite, context, models, start
         self.store, self.log = context.store, context.log
         targets = {n: context.machines.targets(n) for n in {e.threads for e in suite.entries}}
-        earlier = last_results(self.store, suite.name, {t for own in targets.values() for t in own})
+        pairs = [(entry, target) for entry in suite.entries for target in targets[entry.threads]]
+        earlier = last_results(
+            suite.identity.nights_in(self.store), {(entry.name, target) for entry, target in pairs}
+        )
         for each in earlier.values() if accept else ():
             each.baseline = None
+        why = "--accept starts a new baseline" if accept else self._why_no_baseline(bool(earlier))
         self.jobs = [
-            Job(entry, target, earlier.get((entry.name, target)), context)
-            for entry in suite.entries
-            for target in targets[entry.threads]
+            Job(entry, target, earlier.get((entry.name, target)), why, context)
+            for entry, target in pairs
         ]
         ((commonest, _),) = Counter(job.target for job in self.jobs).most_common(1)
         self.retraining = Retraining(suite, commonest, context, models)
         self.night = Night(
             suite=suite.name,
             file=str(suite.path),
+            is_named=suite.identity.is_named,
+            repository=suite.identity.repository,
             started=datetime.now(UTC),
             budget=suite.settings.budget,
             codegen_version=CODEGEN_VERSION,
@@ -111,11 +120,22 @@ class _Shift:
         self._write(end)
         return night
 
+    def _why_no_baseline(self, has_results: bool) -> str:
+        suite, why = self.suite, "it has no baseline on this CPU and thread count yet"
+        if has_results or next(suite.identity.nights_in(self.store), None):
+            return why
+        if other := next(stored_nights(self.store, suite.name), None):
+            return (
+                f"{why}. The nights of {other.file} count as another suite's: if they are this "
+                f'one\'s, set name = "{suite.name}"'
+            )
+        return why
+
     def _load(self, deadline: float) -> None:
-        """Those that the last night had no time for come first. Some time is left to tune."""
-        last_start = deadline - left_until(deadline) / 3
+        """Open regressions come first, then those that the last night had no time for."""
+        last_start = deadline - left_until(deadline) / 3  # some time is left to tune
         by_entry: dict[str, list[Job]] = {}
-        for job in sorted(self.jobs, key=lambda job: not job.was_skipped):
+        for job in sorted(self.jobs, key=lambda job: (not job.result.alarm, not job.was_skipped)):
             by_entry.setdefault(job.entry.name, []).append(job)
 
         def start(jobs: list[Job]) -> None:
@@ -160,14 +180,17 @@ class _Shift:
         night, out = self.night, self.suite.out
         night.seconds = time.monotonic() - self.start
 
-        def report() -> str:
-            return render_report(self.store, self.models.current(), night.suite, deadline)
+        def report() -> None:
+            page = render_report(self.store, self.models.current(), self.suite.identity, deadline)
+            REPORT_FILE.write(out / REPORT_NAME, page)
+
+        def write(name: str, kind: OutputKind, text_of: Callable[[Night], str]) -> None:
+            kind.write(out / name, text_of(night))
 
         steps: list[Callable[[], None]] = [
             lambda: self.store.add_night(night.suite, night.started, night.to_json()),
-            lambda: write_text(out / "report.html", report()),
-            lambda: write_text(out / "summary.json", night.to_json(2)),
-            lambda: write_text(out / "junit.xml", junit(night)),
+            report,
+            *(partial(write, *each) for each in VERDICT_FILES),
         ]
         for step in steps:
             try:

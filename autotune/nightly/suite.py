@@ -3,10 +3,13 @@
 import difflib
 import glob
 import os
+import re
 import tomllib
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -21,17 +24,23 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
+from fusetune.autotune.reporting.identity import SuiteIdentity, repository_of
 from fusetune.autotune.sources.arguments import file_in, number_or_spec
 from fusetune.autotune.sources.functions import MLIR_SUFFIXES, split_source
 from fusetune.autotune.words import counted, printable, seconds_in
 from fusetune.compiler.backend.host import MOST_THREADS
 from fusetune.compiler.errors import FusetuneError
+from fusetune.compiler.files import full_path
 from fusetune.compiler.frontends.specs import ArraySpec
 from fusetune.db.errors import StoreError
 from fusetune.db.location import Location, locate
 
 _LEAST_BUDGET, _MOST_BUDGET = 5, 7 * 86400
 _MOST_WORKLOADS, _MOST_BYTES = 1000, 1 << 20
+_USUAL_OUT = "nightly"
+# tomllib takes minutes over a key of very many parts.
+_DEEP_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){100}""")
+_OUT_LINE = re.compile(r"""^[ \t]*["']?out["']?[ \t]*=.*""", re.MULTILINE)
 
 
 class ConfigurationError(FusetuneError):
@@ -53,7 +62,7 @@ def _line(text: str) -> str:
 
 def _source(text: str) -> str:
     place, function = split_source(text)
-    if not (function or place.endswith(MLIR_SUFFIXES)):
+    if not (function or place.lower().endswith(MLIR_SUFFIXES)):
         raise ValueError("must be FILE.py:FUNCTION, PACKAGE.MODULE:FUNCTION or FILE.mlir")
     return text
 
@@ -107,6 +116,7 @@ class Entry(_Table):
     name: _Line = ""
     weight: float = Field(1, gt=0, strict=False)
     threads: int | None = Field(None, ge=1, le=MOST_THREADS, strict=False)
+    contract: bool = False
     ranges: Annotated[
         list[Annotated[Any, BeforeValidator(_range)]], BeforeValidator(_as_ranges)
     ] = []
@@ -126,7 +136,7 @@ class Settings(_Table):
     budget: Annotated[float, BeforeValidator(budget_in)]
     db: Annotated[str, AfterValidator(_database)] | None = Field(None, repr=False)
     name: _Line = ""
-    out: _Line = Field("nightly", min_length=1)
+    out: _Line = Field(_USUAL_OUT, min_length=1)
     scheduler: _Line | None = None
     threshold: float = Field(0.1, ge=0.02, le=10, strict=False)
     train: bool = True
@@ -143,6 +153,12 @@ class Suite:
     db: Location
     out: Path
 
+    @cached_property
+    def identity(self) -> SuiteIdentity:
+        workloads = frozenset((each.name, each.source) for each in self.entries)
+        is_named = bool(self.settings.name)
+        return SuiteIdentity(self.name, is_named, self.path, repository_of(self.path), workloads)
+
 
 def load_suite(
     file: Path, db: str | None = None, out: Path | None = None, **overrides: str | None
@@ -150,32 +166,54 @@ def load_suite(
     """The arguments outrank the file's keys. Their paths start from the current folder."""
     given = {key: value for key, value in overrides.items() if value is not None}
     try:
-        settings = Settings.model_validate(_read(file) | given)
+        settings = Settings.model_validate(_parsed(file, _text(file)) | given)
     except ValidationError as error:
         raise _faults(file, [_described(each) for each in error.errors()]) from None
-    path = Path(os.path.abspath(file))
+    path = _normal(file)
     entries = _named(file, list(_expanded(settings.workload, path.parent)))
     try:
         location = locate(settings.db, path.parent) if settings.db and db is None else locate(db)
     except StoreError as error:
         raise ConfigurationError(str(error)) from None
-    folder = os.path.abspath(out or path.parent / os.path.expanduser(settings.out))
-    return Suite(path, settings.name or path.stem, settings, entries, location, Path(folder))
+    folder = _normal(out or path.parent / os.path.expanduser(settings.out))
+    return Suite(path, settings.name or path.stem, settings, entries, location, folder)
 
 
-def _read(file: Path) -> dict[str, Any]:
+def out_folder(file: Path, out: Path | None) -> Path:
+    """Where the suite's nights write, as far as can be told however many faults it has."""
+    name = _USUAL_OUT
+    with suppress(ConfigurationError, ValueError):
+        # A pipe could be read only once.
+        if os.path.isfile(full_path(file)) and (line := _OUT_LINE.search(_text(file))):
+            name = _line(str(_parsed(file, line[0].rstrip()).get("out", name)))
+    return _normal(out or _normal(file).parent / os.path.expanduser(name))
+
+
+def _normal(path: Path) -> Path:
+    return Path(os.path.normpath(full_path(path)))
+
+
+def _text(file: Path) -> str:
     try:
-        with file.open("rb") as stream:
+        with full_path(file).open("rb") as stream:
             data = stream.read(_MOST_BYTES + 1)
         if len(data) > _MOST_BYTES:
             raise ConfigurationError(f"{file} is too large for a suite, at more than 1 MiB")
-        return tomllib.loads(data.decode("utf-8-sig"))
+        return data.decode("utf-8-sig")
     except OSError as error:
         raise ConfigurationError(f"cannot read {file}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise ConfigurationError(f"{file} is not UTF-8 text: save it as UTF-8") from None
-    except (ValueError, RecursionError) as error:
+
+
+def _parsed(file: Path, text: str) -> dict[str, Any]:
+    try:
+        with suppress(RecursionError):
+            if not _DEEP_KEY.search(text):
+                return tomllib.loads(text)
+    except ValueError as error:
         raise ConfigurationError(f"{file} is not TOML: {error}") from None
+    raise ConfigurationError(f"{file} is nested too deeply for a suite")
 
 
 def _described(fault: ErrorDetails) -> str:
@@ -227,6 +265,7 @@ def _named(file: Path, entries: list[tuple[int, Entry]]) -> tuple[Entry, ...]:
         if uses[name := _short_name(entry)] > 1 and not entry.name:
             threads = f" on {entry.threads}" * bool(entry.threads)
             name = f"{entry.source}({', '.join(entry.args)}){threads}"
+            name += " contracted" * entry.contract
         if name in named:
             faults.append(f"workload[{number}].name: {name!r} is taken; give it another")
         named[name] = entry.model_copy(update={"name": name})

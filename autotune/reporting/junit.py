@@ -3,14 +3,24 @@
 from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from fusetune.autotune.reporting.summary import Night
+from fusetune.autotune.reporting.summary import Night, Result
 from fusetune.autotune.words import printable
+from fusetune.compiler.files import OutputKind
 
+# Many tools write JUnit XML. Only ours gives a case a target, or fusetune, for its class.
+JUNIT_FILE = OutputKind(
+    "a JUnit file",
+    rb'<\?xml [^>]*>\s*<testsuites [^>]*>\s*<testsuite [^>]*>\s*<testcase name="[^"]*" '
+    rb'classname="(fusetune|[^"]*-bit vectors, \d+ threads?\))"',
+)
 _TAGS = {"regression": "failure", "failed": "error", "skipped": "skipped"}
 
 
 def junit(night: Night) -> str:
-    cases = [(each.name, str(each.target), each.status, each.message) for each in night.workloads]
+    def outcome(result: Result) -> str:
+        return "skipped" if result.status == "ok" and not result.compared else result.status
+
+    cases = [(each.name, str(each.target), outcome(each), each.message) for each in night.workloads]
     if night.status in ("interrupted", "error"):
         cases.append(("the night", "fusetune", "failed", night.message or night.status))
     counts = Counter(status for _, _, status, _ in cases)

@@ -6,7 +6,7 @@ import pytest
 from support.invented import InventedMachines
 
 from fusetune.autotune.nightly import job, night
-from fusetune.autotune.sources.arguments import load_workload
+from fusetune.autotune.nightly.loading import workload_of
 from fusetune.autotune.tuner import run_tuning
 
 
@@ -26,7 +26,7 @@ def machines(monkeypatch):
 
     def load_here(entry, folder, timeout):
         with chdir(folder):
-            return load_workload(entry.source, entry.args, entry.ranges), None
+            return workload_of(entry, folder), None
 
     invented = InventedMachines()
     monkeypatch.setattr(night, "open_machines", lambda _: nullcontext(invented))

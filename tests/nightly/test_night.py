@@ -45,7 +45,8 @@ def test_two_real_nights_with_broken_workloads(cli, suite, trials):
     assert "\x1b" not in first.err + first.out
     assert re.search(r"typo .* failed .*k.py:\d+: NameError", first.out)
     assert re.search(r"f .* failed .*Aborted", first.out)
-    assert junit_cases() == {"typo": ["error"], "f": ["error"], "softmax": [], "gone": ["error"]}
+    failed = {name: ["error"] for name in ("typo", "f", "gone")}
+    assert junit_cases() == failed | {"softmax": ["skipped"]}  # it has no baseline yet
     commands = re.findall("<code>fusetune (.*)</code>", Path("nightly/report.html").read_text())
     assert "NameError" in cli.error("", *shlex.split(unescape(commands[0])))
 
@@ -230,7 +231,15 @@ def test_a_stored_night_of_each_format_opens(tmp_path):
     with Store.open(tmp_path / "t.db") as store:
         store.add_night("suite", datetime.now(), text)
         (night,) = stored_nights(store)
-        assert json.loads(night.to_json()) == json.loads(text)
+        wanted = json.loads(text) | {"version": 2, "is_named": False, "repository": ""}
+        (result,) = wanted["workloads"]
+        alarm = {"program": result["program"], "slowdown": result["slowdown"]}
+        result["compared"] = True
+        result["baseline"] |= {"sizes": [{}], "alarm": alarm}
+        assert json.loads(night.to_json()) == wanted
+        store.add_night("suite", datetime.now(), "[" * 100_000)
+        with pytest.raises(FormatError, match="cannot be read"):
+            next(stored_nights(store))
         store.add_night("suite", datetime.now(), '{"version": 99}')
         with pytest.raises(FormatError, match="newer fusetune"):
             next(stored_nights(store))

@@ -74,7 +74,7 @@ def test_the_page_shows_everything_offline_and_names_as_text(cli, suite, machine
 def test_a_report_of_tuning_alone_and_of_nothing(cli):
     assert "there is no database" in cli.error("report")
     cli.out("tune k.py:softmax --arg f32[20,70] --trials 1")
-    assert "not a page" in cli.error("report --out k.py")
+    assert "is not a report" in cli.error("report --out k.py")
     cli.out("report")
     page = Path("report.html").read_text()
     assert all(part in page for part in ("softmax", "Search convergence", "Kernel 1 over 20×70"))

@@ -1,4 +1,5 @@
 import os
+import runpy
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,10 +9,11 @@ import pytest
 from support.servers import wait_until
 
 from fusetune.autotune.measuring.child import ChildError
-from fusetune.autotune.nightly.loading import load_entry
+from fusetune.autotune.nightly.loading import load_entry, workload_of
 from fusetune.autotune.nightly.suite import load_suite
 from fusetune.autotune.sources.arguments import load_workload
 from fusetune.autotune.words import seconds_in
+from fusetune.autotune.workload import program_of
 from fusetune.compiler.errors import ArgumentError
 
 HEAD = 'budget = "1h"\n[[workload]]\nsource = "k.py:softmax"\n'
@@ -63,6 +65,11 @@ def test_a_file_as_people_save_it(cli, encoding):
             "[2].name: 'a' is taken",
         ),
         ('db = "mysql://me:secret@localhost/x"\n' + HEAD, "db: the database URL is for mysql"),
+        ("a = " + "[" * 100_000 + "]" * 100_000, "nested too deeply"),
+        ("a = " + "{a=" * 100_000 + "1" + "}" * 100_000, "nested too deeply"),
+        ("[" + "a." * 100_000 + "a]", "nested too deeply"),
+        ("'a' . \"b\"." * 50_000 + "c = 1", "nested too deeply"),
+        (HEAD + "contract = 1", "workload[1].contract: must be a valid boolean"),
         ("#" * (2 << 20), "too large"),
     ],
     ids=lambda text: text[-24:],
@@ -98,6 +105,31 @@ def test_globs_and_names(cli, suite):
         *("k.py:softmax(f32[20,70])", "k.py:softmax(f32[9])"),
         *("m/a.mlir()", "b", "m/deep/a.mlir()", "odd[1]", "*", "all/m/a", "all/m/b"),
     ]
+
+
+def test_a_workload_may_ask_for_contraction(cli, suite):
+    plain = {"source": "k.py:products", "args": ["f32[9]"] * 4}
+    suite(plain, plain | {"contract": True})
+    entries = load_suite(Path("suite.toml")).entries
+    function = runpy.run_path("k.py")["products"]
+    arrays = [np.ones(9, "f4") for _ in range(4)]
+    wanted = [program_of(function, *arrays, contract=each).hash for each in (False, True)]
+    assert [workload_of(each, Path.cwd()).program.hash for each in entries] == wanted
+    assert wanted[0] != wanted[1]
+
+
+def test_paths_are_fixed_before_the_source_changes_the_folder(cli, suite, monkeypatch):
+    for folder in ("elsewhere", "home"):
+        Path(folder).mkdir()
+    monkeypatch.setenv("HOME", os.path.abspath("home"))
+    Path("home/k.py").write_text("import os\nos.chdir('elsewhere')\ndef f(x, y): return x + y")
+    for name, size in {"x.NPY": 3, "elsewhere/x.NPY": 5, "home/y.npy": 1}.items():
+        with open(name, "wb") as file:
+            np.save(file, np.ones(size))
+    suite({"source": "~/k.py:f", "args": ["x.NPY", "~/y.npy"]}, {"source": "m.MLIR", "args": []})
+    loaded = load_suite(Path("suite.toml"), out=Path("~/night"))
+    assert loaded.out == Path.home() / "night"
+    assert workload_of(loaded.entries[0], loaded.path.parent).program.signature == "f64[3], f64[1]"
 
 
 def test_value_ranges_and_real_inputs(cli):

@@ -11,22 +11,27 @@ import jinja2
 from fusetune.autotune.reporting.html import plots
 from fusetune.autotune.reporting.html.details import details_of
 from fusetune.autotune.reporting.html.subjects import MOST_FAILURES, find_failures, find_subjects
-from fusetune.autotune.reporting.summary import stored_nights
+from fusetune.autotune.reporting.identity import SuiteIdentity, by_suite
+from fusetune.autotune.reporting.summary import latest, stored_nights
 from fusetune.autotune.words import counted, duration, factor
+from fusetune.compiler.files import OutputKind
 from fusetune.cost_models.protocol import CostModel
 from fusetune.db.store import Store
+
+REPORT_FILE = OutputKind("a report", rb"<!doctype html>.{0,500}<title>fusetune report[:<]")
 
 _MOST_DETAILED, _MOST_NIGHTS = 100, 14
 _MOST_SECONDS, _MARGIN_SECONDS = 20, 0.5
 
 
 def render_report(
-    store: Store, model: CostModel, suite: str | None = None, deadline: float = math.inf
+    store: Store, model: CostModel, suite: SuiteIdentity | None = None, deadline: float = math.inf
 ) -> str:
     """Workloads get charts until the `deadline`, which is on the monotonic clock, draws near."""
     deadline = min(deadline, time.monotonic() + _MOST_SECONDS)
-    nights = list(stored_nights(store, suite))
-    subjects = find_subjects(store, nights, with_others=suite is None)
+    nights = list(latest(suite.nights_in(store) if suite else stored_nights(store)))
+    suites = [nights] if suite else list(by_suite(store, nights))
+    subjects = find_subjects(store, suites, with_others=suite is None)
     failures = find_failures(store, subjects, with_others=suite is None)
     templates, sections = _templates(), []
     section = templates.get_template("workload.html.jinja")
@@ -36,7 +41,8 @@ def render_report(
             sections.append(section.render(number=number, subject=subject, own=own))
     return templates.get_template("report.html.jinja").render(
         store=str(store),
-        suite=suite,
+        suite=suite and suite.name,
+        has_several_suites=len(suites) > 1,
         now=datetime.now(UTC),
         nights=nights[:_MOST_NIGHTS],
         subjects=subjects,

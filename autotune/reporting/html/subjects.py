@@ -16,13 +16,15 @@ _URGENCY = "regression", "failed", "skipped", "ok"
 _MOST_SUBJECTS, _ID_DIGITS = 2000, 12
 MOST_FAILURES = 100
 
+Trend = list[tuple[datetime, Result]]  # oldest first
+
 
 @dataclass(frozen=True)
 class Subject:
     result: Result
     signature: str
     night: Night | None
-    trend: list[tuple[datetime, Result]]  # oldest first
+    trend: Trend
     winner: Measurement | None
     over_unfused: float | None
 
@@ -36,19 +38,16 @@ class Failure(NamedTuple):
     command: str
 
 
-def find_subjects(store: Store, nights: Sequence[Night], with_others: bool) -> list[Subject]:
-    """Those that need attention come first. `nights` has the newest first."""
+def find_subjects(
+    store: Store, suites: Sequence[Sequence[Night]], with_others: bool
+) -> list[Subject]:
+    """Those that need attention come first. Each of the `suites` has its newest night first."""
     programs = {each.hash: each for each in store.programs()}
-    trends: dict[tuple[str, str, Target], list[tuple[datetime, Result]]] = {}
-    for night in reversed(nights):
-        for each in night.workloads:
-            trends.setdefault((night.suite, each.name, each.target), []).append(
-                (night.started, each)
-            )
 
-    def subject(result: Result, night: Night | None, winner: Measurement | None) -> Subject:
+    def subject(
+        result: Result, night: Night | None, trend: Trend, winner: Measurement | None
+    ) -> Subject:
         stored = programs.get(result.program or "")
-        trend = trends[night.suite, result.name, result.target] if night else []
         speedup = None
         if winner and winner.share:
             where = winner.program, winner.target, winner.codegen_version
@@ -57,12 +56,13 @@ def find_subjects(store: Store, nights: Sequence[Night], with_others: bool) -> l
         return Subject(result, stored.signature if stored else "", night, trend, winner, speedup)
 
     found = []
-    for night, result in _latest(nights):
-        winners = store.in_role(
-            "winner", result.program or "", result.target, night.codegen_version, 1
-        )
-        found.append(subject(result, night, winners[0] if winners else None))
-    known = {(each.program, each.target) for night in nights for each in night.workloads}
+    for nights in suites:
+        trends = _trends(nights)
+        for night, result in _last_on_each_cpu(nights):
+            where = result.program or "", result.target, night.codegen_version
+            winner = next(iter(store.in_role("winner", *where, 1)), None)
+            found.append(subject(result, night, trends[result.name, result.target], winner))
+    known = {(r.program, r.target) for own in suites for night in own for r in night.workloads}
     for winner in store.last_winners()[:_MOST_SUBJECTS] if with_others else ():
         if (winner.program, winner.target) not in known and winner.program in programs:
             result = Result(
@@ -74,7 +74,7 @@ def find_subjects(store: Store, nights: Sequence[Night], with_others: bool) -> l
                 seconds=winner.seconds,
                 speedup=winner.share and 1 / winner.share,
             )
-            found.append(subject(result, None, winner))
+            found.append(subject(result, None, [], winner))
     return sorted(found, key=lambda each: _URGENCY.index(each.result.status))
 
 
@@ -104,10 +104,17 @@ def find_failures(store: Store, subjects: Sequence[Subject], with_others: bool) 
     return failures
 
 
-def _latest(nights: Sequence[Night]) -> Iterator[tuple[Night, Result]]:
-    """Of each suite, the last night on each kind of CPU."""
-    last: dict[tuple[str, Target], Night] = {}
+def _trends(nights: Sequence[Night]) -> dict[tuple[str, Target], Trend]:
+    trends: dict[tuple[str, Target], Trend] = {}
+    for night in reversed(nights):
+        for each in night.workloads:
+            trends.setdefault((each.name, each.target), []).append((night.started, each))
+    return trends
+
+
+def _last_on_each_cpu(nights: Sequence[Night]) -> Iterator[tuple[Night, Result]]:
+    last: dict[Target, Night] = {}
     for night in nights:
         for each in night.workloads:
-            if last.setdefault((night.suite, replace(each.target, threads=1)), night) is night:
+            if last.setdefault(replace(each.target, threads=1), night) is night:
                 yield night, each
