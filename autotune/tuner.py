@@ -122,7 +122,6 @@ class _Run:
         self.timeout = _FIRST_TIMEOUT
         estimator = Estimator(program, target, model)
         self.default = choose_knobs(estimator, *choose_fusion(estimator))
-        self.champion = stored_winner(store, self.workload, target)
         self.space = Space(
             estimator,
             lambda keys: store.measurements_of_kernels(keys, target, CODEGEN_VERSION),
@@ -166,7 +165,9 @@ class _Run:
 
     def conclude(self, interrupted: bool) -> Outcome:
         unfused = self._measure(self._explicit(UNFUSED), "unfused")
-        champion = self.champion.schedule if self.champion else self.default
+        best = self.store.best(self.program.hash, self.target, CODEGEN_VERSION)
+        stored = stored_winner(self.store, self.workload, self.target) or best
+        champion = stored.schedule if stored and stored.role == "winner" else self.default
         broken = {each.schedule for each in self.earlier + self.trials if each.status != "ok"}
         rivals = dict.fromkeys([self.default, champion, *self.space.finalists(_FINALISTS)])
         sound = [each for each in rivals if each not in broken] or [self.default]

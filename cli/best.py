@@ -39,12 +39,23 @@ def best(
                 * bool(others)
             )
     if as_json:
-        print_json([{"name": s.name, **w.to_dict(), "description": words} for s, w, words in found])
+        print_json([
+            {
+                "name": stored.name,
+                **winner.to_dict(),
+                "earlier_version": winner.codegen_version != CODEGEN_VERSION,
+                "description": words,
+            }
+            for stored, winner, words in found
+        ])  # fmt: skip
         return
     print(f"On {target}:")
     for stored, winner, words in found:
         when = f"{winner.time.astimezone():%Y-%m-%d %H:%M}"
-        print(f"\n{stored.name}({stored.signature}): {duration(winner.seconds or 0)}, timed {when}")
+        timing = f"{duration(winner.seconds or 0)}, timed {when}"
+        if winner.codegen_version != CODEGEN_VERSION:
+            timing = f"not timed by this version of fusetune (an earlier one: {timing})"
+        print(f"\n{stored.name}({stored.signature}): {timing}")
         print(*words, sep="\n")
     if untuned := len(bests) - len(found):
         print(f"\nLeft out: {counted(untuned, 'program')} with no finished tuning run.")

@@ -10,6 +10,7 @@ from fusetune.cli.options import Args, Db, Json, ProgramFilter
 from fusetune.cli.output import print_json, print_rows
 from fusetune.compiler.errors import ArgumentError
 from fusetune.compiler.schedule import Schedule
+from fusetune.compiler.version import CODEGEN_VERSION
 
 if TYPE_CHECKING:
     from fusetune.db.measurement import Measurement
@@ -68,12 +69,20 @@ def _print_table(measurements: list["Measurement"], programs: dict[str, "StoredP
             f"{programs[each.program].name} {each.program[:6]}",
             f"{each.target.cpu}×{each.target.threads}",
             each.role,
-            each.status if each.seconds is None else duration(each.seconds),
+            _result(each),
             each.message.strip().partition("\n")[0] or _main_knobs(each.schedule),
         )
         for each in measurements
     ]
     print_rows(rows)
+
+
+def _result(measurement: "Measurement") -> str:
+    seconds, version = measurement.seconds, measurement.codegen_version
+    result = measurement.status if seconds is None else duration(seconds)
+    if version == CODEGEN_VERSION:
+        return result
+    return f"{result} ({'earlier' if version < CODEGEN_VERSION else 'later'} version)"
 
 
 def _main_knobs(schedule: Schedule) -> str:

@@ -16,9 +16,11 @@ from sqlalchemy import (
     inspect,
     select,
     table,
+    text,
 )
 from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
+from fusetune.db.choice import Execute
 from fusetune.db.errors import NoStoreError, StoreError
 from fusetune.db.location import Location
 from fusetune.db.tables import SCHEMA_VERSION, VERSION_TABLE
@@ -153,6 +155,10 @@ class Database:
                 f"{SCHEMA_VERSION}: upgrade fusetune"
             )
         return version
+
+
+def executor(connection: Connection) -> Execute:
+    return lambda query, parameters: connection.execute(text(query), parameters).all()
 
 
 def _use_write_ahead_log(connection: Connection) -> None:

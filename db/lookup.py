@@ -13,21 +13,13 @@ from platformdirs import user_data_path
 from fusetune.compiler.errors import FusetuneError
 from fusetune.compiler.schedule import Schedule
 from fusetune.compiler.target import Target
+from fusetune.db.choice import best_id
 
 _BUSY_SECONDS, _SERVER_SECONDS = 0.01, 1.0
 _silent_servers: set[str] = set()  # not asked again
 
-_COMPARABLE = """
-SELECT schedule_id FROM measurements
-WHERE program_id = (SELECT id FROM programs WHERE key = :program)
-  AND target_id = (SELECT id FROM targets WHERE key = :target)
-  AND codegen_version = :version AND seconds IS NOT NULL
-"""
-# The same choice as `Store.best`: the newest winner, else the fastest. Each is an index's end.
-_BEST = f"""
-SELECT definition FROM schedules WHERE id = coalesce(
-  ({_COMPARABLE} AND role = 'winner' ORDER BY time DESC, id DESC LIMIT 1),
-  ({_COMPARABLE} ORDER BY seconds, id LIMIT 1))
+_SCHEDULE = """
+SELECT definition FROM schedules WHERE id = (SELECT schedule_id FROM measurements WHERE id = ?)
 """
 
 
@@ -50,13 +42,11 @@ def best_schedule(
                 db = file
         file = Path(os.path.abspath(os.path.expanduser(db)))
         if file.is_file():
-            return _from_file(
-                file, {"program": program, "target": target.key, "version": codegen_version}
-            )
+            return _from_file(file, program, target, codegen_version)
     return None
 
 
-def _from_file(file: Path, parameters: dict[str, object]) -> Schedule | None:
+def _from_file(file: Path, program: str, target: Target, codegen_version: int) -> Schedule | None:
     import sqlite3
 
     # `rw` creates nothing, and unlike `ro` it leaves no log behind. In a read-only folder there
@@ -68,7 +58,9 @@ def _from_file(file: Path, parameters: dict[str, object]) -> Schedule | None:
         suppress(sqlite3.Error),
         closing(sqlite3.connect(f"{file.as_uri()}?{mode}", _BUSY_SECONDS, uri=True)) as connection,
     ):
-        if row := connection.execute(_BEST, parameters).fetchone():
+        where = program, target.key, codegen_version
+        number = best_id(lambda *query: connection.execute(*query).fetchall(), *where)
+        if row := connection.execute(_SCHEDULE, [number]).fetchone():
             return Schedule.from_json(row[0])
     return None
 

@@ -13,7 +13,8 @@ from sqlalchemy import ColumnElement, Double, Select, Table, func, select
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.target import Target
 from fusetune.db import rows, tables
-from fusetune.db.database import Database
+from fusetune.db.choice import best_id
+from fusetune.db.database import Database, executor
 from fusetune.db.errors import NoStoreError, StoreError
 from fusetune.db.location import Location, locate
 from fusetune.db.measurement import Measurement, Role
@@ -121,11 +122,10 @@ class Store:
         return self._fetch(*(query.where(_measured.id.in_(batch)) for batch in batches))[::-1]
 
     def best(self, program: str, target: Target, codegen_version: int) -> Measurement | None:
-        """The newest winner of a tuning run, else the fastest measurement."""
-        found = self.in_role("winner", program, target, codegen_version, 1)
-        if not found:
-            timed = _select(program, target, codegen_version).where(_measured.seconds.is_not(None))
-            found = self._fetch(timed.order_by(_measured.seconds, _measured.id).limit(1))
+        """What `jit` uses. It may be a winner of an earlier version, with that version's time."""
+        with self.database.reading() as connection:
+            number = best_id(executor(connection), program, target.key, codegen_version)
+        found = [] if number is None else self._fetch(_select().where(_measured.id == number))
         return found[0] if found else None
 
     def in_role(

@@ -75,6 +75,16 @@ def test_a_crash_is_recorded_and_a_second_run_goes_on_from_the_first(tmp_path, m
     assert second.tuned_seconds <= second.default_seconds
 
 
+def test_a_run_of_no_trials_meets_the_winner_of_an_earlier_version(tmp_path):
+    program, tuned = Workload.of(softmax, X).program, fusetune.Schedule(unroll=3)
+    with Store.open(tmp_path / "tuning.db") as store:
+        store.add(program, made_up(program, tuned, 1e-12, role="winner"))
+        outcome = run(store, trials=0)
+        timed = store.measurements(program.hash, TARGET, CODEGEN_VERSION)
+    assert [each.seconds for each in timed if each.schedule == tuned] == [outcome.former_seconds]
+    assert 1e-12 < outcome.tuned_seconds <= outcome.former_seconds
+
+
 def test_a_hang_is_a_timeout_and_the_worker_starts_again():
     workload = Workload.of(softmax, X[::2, ::-1])
     with Worker(workload, TARGET) as worker:

@@ -132,6 +132,17 @@ def test_best_leaves_out_what_was_never_tuned(cli, stored):
     assert [len(cli.json(line)) for line in ("best", "best softmax")] == [1, 2]
 
 
+def test_the_winner_of_an_earlier_version_is_used_and_its_time_is_marked(cli, stored):
+    with Store.open() as store:
+        old = {"role": "winner", "codegen_version": CODEGEN_VERSION - 1}
+        store.add(stored, replace(store.measurements(stored.hash)[0], **old))
+    assert "not timed by this version of fusetune (an earlier one: 2.00 µs" in cli.out("best")
+    assert [each["earlier_version"] for each in cli.json("best softmax")] == [True, False]
+    assert cli.out("history").count("2.00 µs (earlier version)") == 1
+    for command in ("run", "show"):
+        assert cli.json(f"{command} {SOFTMAX} --best")["schedule"]["unroll"] == 1
+
+
 @pytest.mark.parametrize("command", ["history", "best", f"show {SOFTMAX}", f"tune {SOFTMAX}"])
 def test_a_wrong_database(cli, command):
     assert "k.py is not a fusetune database" in cli.error(f"{command} --db k.py")

@@ -89,6 +89,21 @@ def test_best_is_the_newest_winner_else_the_fastest(db, store, program, target, 
     assert best_schedule(db, program.hash, target, 1) == last.schedule
 
 
+def test_an_earlier_winner_serves_until_this_version_has_one(db, store, program, target, measured):
+    def best_after(unroll, seconds, version, role):
+        schedule = fusetune.Schedule(unroll=unroll)
+        store.add(program, measured(seconds, schedule=schedule, codegen_version=version, role=role))
+        best = store.best(program.hash, target, 3)
+        assert best_schedule(db, program.hash, target, 3) == (best and best.schedule)
+        return best and (best.schedule.unroll, best.codegen_version)
+
+    assert best_after(1, 0.1, 2, "trial") is best_after(2, 0.1, 4, "winner") is None
+    assert best_after(3, 2.0, 1, "winner") == (3, 1)
+    assert best_after(4, 3.0, 2, "winner") == (4, 2)
+    assert best_after(5, 1.0, 3, "trial") == best_after(6, None, 3, "default") == (4, 2)
+    assert best_after(7, 4.0, 3, "winner") == (7, 3)
+
+
 def test_what_a_report_reads(store, program, target, measured):
     made = [measured(2.0, reference=4), measured(None), *(measured(role="winner") for _ in "ab")]
     add_all(store, program, made)
@@ -131,9 +146,9 @@ def test_the_queries_of_a_tuning_run_scan_no_table(store, program, target, measu
         store.measurements(program.hash, target, 1)
     finally:
         event.remove(Engine, "before_cursor_execute", explain)
-    assert len(plans) == 5
+    assert len(plans) == 7
     assert not any("SCAN" in plan for plan in plans)
-    assert not any("TEMP B-TREE" in plan for plan in plans[:3])
+    assert not any("TEMP B-TREE" in plan for plan in plans[:5])
 
 
 def test_wrong_uses_and_damaged_rows_are_errors(store, program, measured):

@@ -57,7 +57,8 @@ def test_the_quick_lookup_agrees_with_the_store(tmp_path):
         for name in (db, str(db), f"sqlite:///{db}", f"sqlite+pysqlite:///{db}"):
             assert best_schedule(name, program, TARGET, CODEGEN_VERSION) == best
     assert schedule_from(db) == best == Schedule(unroll=7)
-    assert best_schedule(db, program, TARGET, CODEGEN_VERSION + 1) is None
+    assert best_schedule(db, program, TARGET, CODEGEN_VERSION + 1) == best
+    assert best_schedule(db, program, TARGET, CODEGEN_VERSION - 1) is None
     assert best_schedule(db, program, host_target(TARGET.threads + 1), CODEGEN_VERSION) is None
     assert os.listdir(tmp_path) == [db.name]
 
