@@ -1,14 +1,17 @@
 """A connection to a database that is ours and has the newest schema."""
 
 import sqlite3
-import time
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from sqlalchemy import (
     Connection,
     Engine,
+    NullPool,
+    StaticPool,
     column,
     create_engine,
     event,
@@ -18,8 +21,9 @@ from sqlalchemy import (
     table,
     text,
 )
-from sqlalchemy.exc import OperationalError, SQLAlchemyError
+from sqlalchemy.exc import SQLAlchemyError
 
+from fusetune.db import journal
 from fusetune.db.choice import Execute
 from fusetune.db.errors import NoStoreError, StoreError
 from fusetune.db.location import Location
@@ -30,10 +34,19 @@ _CONNECT_SECONDS = "10"
 _SMALLEST_PAGE = 512
 _MIGRATION_LOCK = int.from_bytes(b"fusetune")
 
+# One engine for every connection that `journal` opens, so that a query is compiled just once.
+_lent = ContextVar[sqlite3.Connection]("lent")
+_BORROWER = create_engine("sqlite://", creator=lambda: _lent.get(), poolclass=NullPool)
+
 
 class Database:
+    """Nothing is written, not even an upgrade, until it is created or `writing` is called."""
+
     def __init__(self, location: Location, create: bool) -> None:
         self.location = location
+        self._is_outdated = self._is_writer = False
+        self._becoming_writer = threading.Lock()
+        self._copy: Engine | None = None  # read in place of a file with an older schema
         with self._reporting("open"):
             if location.file:
                 self._check_file(location.file, create)
@@ -46,33 +59,36 @@ class Database:
 
     def close(self) -> None:
         self._engine.dispose()
+        if self._copy:
+            self._copy.dispose()
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        with self._reporting("read"), self._engine.connect() as connection:
+        """In a file, a writer waits while a query runs, so each should be short."""
+        with self._reporting("read"), self._reader() as connection:
             yield connection
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         """One transaction."""
-        with self._reporting("write to"), self._engine.begin() as connection:
-            if self.location.is_sqlite:
-                # SQLite waits for other writers only if the lock is asked for before any read.
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
+        with self._reporting("write to"):
+            self._become_writer()
+            with self._transaction() as connection:
+                yield connection
 
     def compact(self) -> None:
         """Gives back the space of deleted rows. A server does that by itself."""
         if self.location.is_sqlite:
-            with self._reporting("compact"), self._engine.connect() as connection:
-                connection.exec_driver_sql("VACUUM")
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").close()
+            with self._reporting("compact"):
+                self._become_writer()
+                with self._engine.connect() as connection:
+                    connection.exec_driver_sql("VACUUM")
 
     @contextmanager
     def _reporting(self, action: str) -> Iterator[None]:
         try:
             yield
-        except (SQLAlchemyError, OSError) as error:
+        except (SQLAlchemyError, sqlite3.Error, OSError) as error:
             cause = getattr(error, "orig", error)
             if getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_NOTADB:
                 raise self._not_ours() from None
@@ -121,18 +137,62 @@ class Database:
         return engine
 
     def _prepare(self, create: bool) -> None:
-        with self._reporting("open"), self._engine.connect() as connection:
-            version = self._version(connection)
+        file, version = self.location.file, None
+        with self._reporting("open"):
+            if not file or file.exists():
+                with self._reader() as connection:
+                    version = self._version(connection)
             if version == SCHEMA_VERSION:
                 return
             if version is None and not create:
                 raise self._missing()
-            if self.location.is_sqlite:
-                _use_write_ahead_log(connection)
+            self._is_outdated = True
+            if create:
+                self._become_writer()
+            elif not file:
+                raise StoreError(
+                    f"{self.location} has schema version {version}: a command that stores in it, "
+                    "such as `fusetune tune`, upgrades it"
+                )
+            else:
+                self._copy = _upgraded_copy(file)
 
+    @contextmanager
+    def _reader(self) -> Iterator[Connection]:
+        if self._is_writer or not self.location.file:
+            with self._engine.connect() as connection:
+                yield connection
+        elif self._copy:
+            with self._copy.connect() as connection:
+                yield connection
+        else:
+            with journal.reading(self.location.file, BUSY_SECONDS) as opened:
+                _lent.set(opened)
+                with _BORROWER.connect() as connection:
+                    yield connection
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Connection]:
+        with self._engine.begin() as connection:
+            if self.location.is_sqlite:
+                # SQLite waits for other writers only if the lock is asked for before any read.
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    def _become_writer(self) -> None:
+        with self._becoming_writer:
+            if self._is_writer:
+                return
+            if (file := self.location.file) and file.exists():
+                journal.leave_write_ahead_mode(file, BUSY_SECONDS)
+            if self._is_outdated:
+                self._upgrade()
+            self._is_writer = True
+
+    def _upgrade(self) -> None:
         from fusetune.db.migrations import upgrade  # Alembic is slow to import
 
-        with self.writing() as connection:
+        with self._transaction() as connection:
             if not self.location.is_sqlite:
                 connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
             if self._version(connection) != SCHEMA_VERSION:  # another process may have been first
@@ -161,15 +221,13 @@ def executor(connection: Connection) -> Execute:
     return lambda query, parameters: connection.execute(text(query), parameters).all()
 
 
-def _use_write_ahead_log(connection: Connection) -> None:
-    """The file remembers this. It is the one statement for which SQLite may refuse to wait."""
-    deadline = time.monotonic() + BUSY_SECONDS
-    while True:
-        try:
-            connection.exec_driver_sql("PRAGMA journal_mode = WAL").close()
-            return
-        except OperationalError as error:
-            is_busy = getattr(error.orig, "sqlite_errorname", "").startswith("SQLITE_BUSY")
-            if not is_busy or time.monotonic() > deadline:
-                raise
-            time.sleep(0.01)
+def _upgraded_copy(file: Path) -> Engine:
+    from fusetune.db.migrations import upgrade
+
+    copy = sqlite3.connect("", check_same_thread=False)  # a temporary file, which SQLite deletes
+    with journal.reading(file, BUSY_SECONDS) as source:
+        source.backup(copy)
+    engine = create_engine("sqlite://", creator=lambda: copy, poolclass=StaticPool)
+    with engine.begin() as connection:
+        upgrade(connection)
+    return engine

@@ -1,11 +1,12 @@
-"""The best stored schedule, for a caller that must not fail or wait.
+"""The best stored schedule, for a caller that must not fail, or wait for long.
 
 Importing SQLAlchemy takes longer than most compiles, so a SQLite file is read without it.
 """
 
 import os
 import threading
-from contextlib import closing, suppress
+import time
+from contextlib import suppress
 from pathlib import Path
 
 from platformdirs import user_data_path
@@ -15,7 +16,8 @@ from fusetune.compiler.schedule import Schedule
 from fusetune.compiler.target import Target
 from fusetune.db.choice import best_id
 
-_BUSY_SECONDS, _SERVER_SECONDS = 0.01, 1.0
+_PATIENCE_SECONDS = 5.0
+_BUSY_SECONDS = 0.005  # SQLite's own pauses grow so long that a busy writer would always be first
 _silent_servers: set[str] = set()  # not asked again
 
 _SCHEDULE = """
@@ -26,7 +28,7 @@ SELECT definition FROM schedules WHERE id = (SELECT schedule_id FROM measurement
 def best_schedule(
     db: str | os.PathLike[str] | None, program: str, target: Target, codegen_version: int
 ) -> Schedule | None:
-    """None also if the database is missing, damaged, locked or out of reach."""
+    """None also if the database is missing, damaged or out of reach, or stays locked."""
     if db is None:
         db = os.environ.get("FUSETUNE_DB") or user_data_path("fusetune") / "tuning.db"
     with suppress(FusetuneError, OSError, ValueError, TypeError):
@@ -49,20 +51,23 @@ def best_schedule(
 def _from_file(file: Path, program: str, target: Target, codegen_version: int) -> Schedule | None:
     import sqlite3
 
-    # `rw` creates nothing, and unlike `ro` it leaves no log behind. In a read-only folder there
-    # can be no log, and SQLite reads the file only if told that nobody changes it.
-    mode = "mode=rw" if os.access(file.parent, os.W_OK) else "mode=ro"
-    if mode == "mode=ro" and not os.path.exists(f"{file}-wal"):
-        mode = "immutable=1"
-    with (
-        suppress(sqlite3.Error),
-        closing(sqlite3.connect(f"{file.as_uri()}?{mode}", _BUSY_SECONDS, uri=True)) as connection,
-    ):
+    from fusetune.db import journal
+
+    def read(connection: sqlite3.Connection) -> Schedule | None:
+        connection.execute("BEGIN")  # one wait for the lock, and one state for all queries
         where = program, target.key, codegen_version
         number = best_id(lambda *query: connection.execute(*query).fetchall(), *where)
-        if row := connection.execute(_SCHEDULE, [number]).fetchone():
-            return Schedule.from_json(row[0])
-    return None
+        found = connection.execute(_SCHEDULE, [number]).fetchall()
+        return Schedule.from_json(found[0][0]) if found else None
+
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        try:
+            with journal.reading(file, _BUSY_SECONDS) as connection:
+                return read(connection)
+        except sqlite3.Error as error:
+            if not journal.is_passing(error) or time.monotonic() > deadline:
+                return None
 
 
 def _from_server(url: str, program: str, target: Target, codegen_version: int) -> Schedule | None:
@@ -77,7 +82,7 @@ def _from_server(url: str, program: str, target: Target, codegen_version: int) -
 
     if url not in _silent_servers:
         (thread := threading.Thread(target=ask, daemon=True)).start()
-        thread.join(_SERVER_SECONDS)
+        thread.join(_PATIENCE_SECONDS)
     if not answers:
         _silent_servers.add(url)
     return answers[0] if answers else None

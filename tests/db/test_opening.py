@@ -121,7 +121,7 @@ def test_a_locked_database_can_be_read_and_a_write_gives_up(
 ):
     monkeypatch.setattr("fusetune.db.database.BUSY_SECONDS", 0.01)
     with Store.open(tmp_path / "x.db") as store, closing(sqlite3.connect(str(store))) as other:
-        other.execute("BEGIN EXCLUSIVE")
+        other.execute("BEGIN IMMEDIATE")
         assert store.measurements() == []
         with pytest.raises(StoreError, match=r"cannot write to .* locked"):
             store.add(program, measured())

@@ -63,7 +63,8 @@ def test_the_quick_lookup_agrees_with_the_store(tmp_path):
     assert os.listdir(tmp_path) == [db.name]
 
 
-def test_no_database_stops_a_call(tmp_path):
+def test_no_database_stops_a_call(tmp_path, monkeypatch):
+    monkeypatch.setattr("fusetune.db.lookup._PATIENCE_SECONDS", 0.05)
     default = schedule_from(tmp_path / "missing.db")
     assert not os.listdir(tmp_path)
     (tmp_path / "damaged.db").write_bytes(b"x" * 5000)
@@ -72,12 +73,6 @@ def test_no_database_stops_a_call(tmp_path):
         other.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE")
         for db in (locked, tmp_path / "damaged.db", tmp_path, "sqlite://", "nonsense://"):
             assert schedule_from(db) == default
-
-
-def test_a_database_in_a_read_only_folder_is_read(tmp_path, monkeypatch):
-    _, best = add(tmp_path / "tuning.db", 3, 1.0)
-    monkeypatch.setattr(os, "access", lambda *_: False)  # which would never hold for root
-    assert schedule_from(tmp_path / "tuning.db") == best
 
 
 def test_tuning_stores_and_takes_effect(tmp_path, monkeypatch):

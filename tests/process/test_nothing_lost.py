@@ -132,7 +132,7 @@ def test_a_signal_stops_cleanly_with_the_best_so_far(cli, line, number, status):
 
 def test_a_full_disk_is_one_error_and_the_next_run_goes_on(cli):
     Store.open("t.db").close()
-    run = start(TUNE, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (250_000,) * 2))
+    run = start(TUNE, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (120_000,) * 2))
     lines = run.communicate()[1].splitlines()
     assert run.returncode == 1
     assert lines[-1].startswith("error: cannot write to the database")
