@@ -43,7 +43,9 @@ def export(
     since: Annotated[
         str | None, Option(metavar="AGE", help="Only what is newer, such as 7d.")
     ] = None,
-    winners: Annotated[bool, Option("--winners", help="Only the winners of tuning runs.")] = False,
+    winners: Annotated[
+        bool, Option("--winners", help="Only the winners and their contests.")
+    ] = False,
     db: Db = None,
     as_json: Json = False,
 ) -> None:

@@ -19,7 +19,7 @@ FORMAT_VERSION = 1
 
 Status: TypeAlias = Literal["ok", "illegal", "compile_error", "wrong_result", "crash", "timeout"]
 # A `trial` is a new candidate, and a `repeat` times one again. A `check` is a night's timing of
-# a stored winner. The others come at the end of a run.
+# a stored winner. The others come at the end of a run, where `default` is the model's choice.
 Role: TypeAlias = Literal["trial", "repeat", "check", "unfused", "default", "finalist", "winner"]
 
 

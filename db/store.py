@@ -3,7 +3,7 @@
 import heapq
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Self
@@ -97,8 +97,10 @@ class Store:
         limit: int | None = None,
     ) -> list[Measurement]:
         """Oldest first. A limit keeps the newest."""
-        query = _select(program, target, codegen_version)
-        return self._fetch(query.order_by(*_NEWEST_FIRST).limit(limit))[::-1]
+        query = _where(select(_measured.id), program, target, codegen_version)
+        with self.database.reading() as connection:
+            ids = list(connection.scalars(query.order_by(*_NEWEST_FIRST).limit(limit)))
+        return self._with_ids(ids)[::-1]
 
     def measurements_of_kernels(
         self, keys: Collection[str], target: Target, codegen_version: int, limit: int = 2000
@@ -116,10 +118,7 @@ class Store:
         with self.database.reading() as connection:
             queries = (newest.where(timed.kernel == key) for key in set(keys))
             found = {tuple(row) for query in queries for row in connection.execute(query)}
-        ids = [number for _, number in heapq.nlargest(limit, found)]
-        batches = (ids[n : n + _MOST_PARAMETERS] for n in range(0, len(ids), _MOST_PARAMETERS))
-        query = _select().order_by(*_NEWEST_FIRST)
-        return self._fetch(*(query.where(_measured.id.in_(batch)) for batch in batches))[::-1]
+        return self._with_ids([number for _, number in heapq.nlargest(limit, found)])[::-1]
 
     def best(self, program: str, target: Target, codegen_version: int) -> Measurement | None:
         """What `jit` uses. It may be a winner of an earlier version, with that version's time."""
@@ -142,17 +141,19 @@ class Store:
         return self._fetch(query.order_by(*_NEWEST_FIRST).limit(limit))
 
     def last_winners(self) -> list[Measurement]:
-        """The newest of each program on each target, under any version."""
-        rank = func.row_number().over(
-            partition_by=(_measured.program_id, _measured.target_id), order_by=_NEWEST_FIRST
+        """The best of each tuned program on each target, under any version. Newest first."""
+        keys = tables.programs.c.key, tables.targets.c.key
+        query = (
+            select(*keys, func.max(_measured.codegen_version))
+            .select_from(tables.measurements.join(tables.programs).join(tables.targets))
+            .where(_measured.role == "winner")
+            .group_by(*keys)
         )
-        ranked = (
-            select(_measured.id, rank.label("rank")).where(_measured.role == "winner").subquery()
-        )
-        newest = _measured.id.in_(select(ranked.c.id).where(ranked.c.rank == 1))
-        return self._fetch(
-            _select().where(newest, _measured.status == "ok").order_by(*_NEWEST_FIRST)
-        )
+        with self.database.reading() as connection:
+            ids = [best_id(executor(connection), *each) for each in connection.execute(query).all()]
+        found = self._with_ids([each for each in ids if each is not None])
+        winners = (each for each in found if each.role == "winner")
+        return sorted(winners, key=lambda each: each.time, reverse=True)
 
     def failures(self, limit: int, programs: Collection[str] | None = None) -> list[Measurement]:
         """Newest first."""
@@ -196,6 +197,12 @@ class Store:
                     connection.scalars(select(stored.definition).where(stored.id == number))
                 )
             yield from found
+
+    def _with_ids(self, ids: Sequence[int]) -> list[Measurement]:
+        """In short queries, between which a writer gets its turn. Each gives its newest first."""
+        batches = (ids[n : n + _MOST_PARAMETERS] for n in range(0, len(ids), _MOST_PARAMETERS))
+        query = _select().order_by(*_NEWEST_FIRST)
+        return self._fetch(*(query.where(_measured.id.in_(batch)) for batch in batches))
 
     def _fetch(self, *queries: Select[Any]) -> list[Measurement]:
         with self.database.reading() as connection:

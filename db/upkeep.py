@@ -4,22 +4,10 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import (
-    ColumnElement,
-    Connection,
-    Table,
-    and_,
-    case,
-    delete,
-    exists,
-    false,
-    func,
-    or_,
-    select,
-    true,
-)
+from sqlalchemy import ColumnElement, Connection, Table, delete, exists, select, true
 
 from fusetune.db import rows, tables
+from fusetune.db.retention import surplus_measurements, surplus_nights
 from fusetune.db.store import Store
 
 NIGHTS_KEPT = 400  # of a suite
@@ -45,7 +33,7 @@ def copy(
 
     Nights go along only if all the programs and roles do.
     """
-    conditions = [_measured.role == "winner"] if only_winners else []
+    conditions = [_is_about_a_winner()] if only_winners else []
     if programs is not None:
         chosen = select(tables.programs.c.id).where(tables.programs.c.key.in_(programs))
         conditions.append(_measured.program_id.in_(chosen))
@@ -67,6 +55,14 @@ def copy(
         return copied(tables.measurements, *conditions), 0
     copied(tables.programs)  # a night's baseline may name one that has no recent measurement
     return copied(tables.measurements), copied(tables.nights)
+
+
+def _is_about_a_winner() -> ColumnElement[bool]:
+    """Its wins, and what else decides whether it is the best: see `choice`."""
+    won = tables.measurements.alias().c
+    same = (won[column] == _measured[column] for column in _PARENTS)
+    counts = _measured.role.in_(["finalist", "default"]) | (_measured.status == "wrong_result")
+    return (_measured.role == "winner") | counts & exists().where(won.role == "winner", *same)
 
 
 def _copy_batch(reader: Connection, writer: Connection, table: Table, batch: list[Fields]) -> int:
@@ -109,17 +105,12 @@ def prune(
 ) -> tuple[int, int]:
     """Deletes all but the newest `keep` of each program on each target, and all from `before`.
 
-    The best schedules stay, under every version, and so does each suite's last night, which holds
-    its baselines. Counts the measurements and nights that go.
+    Counts the measurements and nights that go. `retention` says what stays whatever its age.
     """
-    doomed = {
-        tables.measurements: _surplus(keep, before),
-        tables.nights: _old_nights(before),
-    }
-    with store.database.reading() as connection:
-        ids = {t: list(connection.scalars(select(t.c.id).where(c))) for t, c in doomed.items()}
+    nights, baselines = surplus_nights(store, NIGHTS_KEPT, before)
+    measurements = surplus_measurements(store, keep, before, baselines)
     if not dry_run:
-        for table, numbers in ids.items():
+        for table, numbers in ((tables.measurements, measurements), (tables.nights, nights)):
             for start in range(0, len(numbers), _BATCH):
                 with store.database.writing() as connection:
                     batch = numbers[start : start + _BATCH]
@@ -128,37 +119,4 @@ def prune(
             is_used = exists().where(_measured.schedule_id == tables.schedules.c.id)
             connection.execute(delete(tables.schedules).where(~is_used))
         store.database.compact()
-    return len(ids[tables.measurements]), len(ids[tables.nights])
-
-
-def _surplus(keep: int | None, before: datetime | None) -> ColumnElement[bool]:
-    pair, newest = (
-        (_measured.program_id, _measured.target_id),
-        (_measured.time.desc(), _measured.id.desc()),
-    )
-    comparable, is_winner = (*pair, _measured.codegen_version), _measured.role == "winner"
-    # The order of `Store.best`.
-    latest = (case((is_winner, each)).desc() for each in (_measured.time, _measured.id))
-    best = (is_winner.desc(), *latest, _measured.seconds.nulls_last(), _measured.id)
-    ranked = select(
-        _measured.id,
-        _older(tables.measurements, before).label("is_old"),
-        func.row_number().over(partition_by=pair, order_by=newest).label("age"),
-        func.row_number().over(partition_by=comparable, order_by=best).label("place"),
-    ).subquery()
-    is_surplus = or_(ranked.c.is_old, false() if keep is None else ranked.c.age > keep)
-    return _measured.id.in_(select(ranked.c.id).where(and_(is_surplus, ranked.c.place > 1)))
-
-
-def _old_nights(before: datetime | None) -> ColumnElement[bool]:
-    stored = tables.nights.c
-    age = func.row_number().over(partition_by=stored.suite, order_by=stored.time.desc())
-    ranked = select(
-        stored.id, _older(tables.nights, before).label("is_old"), age.label("age")
-    ).subquery()
-    is_surplus = or_(ranked.c.age > NIGHTS_KEPT, and_(ranked.c.is_old, ranked.c.age > 1))
-    return stored.id.in_(select(ranked.c.id).where(is_surplus))
-
-
-def _older(table: Table, before: datetime | None) -> ColumnElement[bool]:
-    return table.c.time < rows.in_utc(before) if before else false()
+    return len(measurements), len(nights)

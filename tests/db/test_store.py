@@ -146,9 +146,10 @@ def test_the_queries_of_a_tuning_run_scan_no_table(store, program, target, measu
         store.measurements(program.hash, target, 1)
     finally:
         event.remove(Engine, "before_cursor_execute", explain)
-    assert len(plans) == 7
+    assert len(plans) == 8
     assert not any("SCAN" in plan for plan in plans)
-    assert not any("TEMP B-TREE" in plan for plan in plans[:5])
+    assert all("ix_measurements_schedule" in plan for plan in plans[:2])  # only winners are sorted
+    assert not any("TEMP B-TREE" in plan for plan in plans[2:5])
 
 
 def test_wrong_uses_and_damaged_rows_are_errors(store, program, measured):

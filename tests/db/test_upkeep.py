@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 import pytest
 
 import fusetune
+from fusetune.autotune.reporting.summary import Baseline, Night, Result
 from fusetune.db import upkeep
 from fusetune.db.store import Store
 
@@ -68,6 +69,37 @@ def test_pruning_keeps_the_newest_and_every_best(store, program, target, measure
     assert upkeep.prune(store, None, datetime(2099, 1, 1, tzinfo=UTC)) == (2, 1)
     assert [store.best(program.hash, target, n) for n in (1, 0)] == [winner, fastest]
     assert store.measurements_of_kernels("k", target, 1) == [winner]
+
+
+@pytest.mark.parametrize("by_age", [True, False], ids=["age", "cap"])
+def test_the_last_night_of_each_project_and_target_stays_with_its_winners(
+    store, program, target, measured, monkeypatch, by_age
+):
+    def night(file, *targets):
+        kernel = {"program": program.hash, "schedule": held.schedule.to_dict()}
+        baseline = Baseline(**kernel, codegen_version=1, inputs="", shares=[1])
+        results = [Result(name="w", source="", target=t, baseline=baseline) for t in targets]
+        facts = {"budget": 1, "codegen_version": 1, "workloads": results}
+        made = Night(suite="suite", file=file, started=measured().time, **facts)
+        store.add_night(made.suite, made.started, made.to_json())
+        return made.to_json()
+
+    beaten, held, best = (
+        measured(role="winner", schedule=fusetune.Schedule(rows=n)) for n in (1, 2, 3)
+    )
+    store.add(program, beaten, held, best)
+    one_thread, other_cpu = replace(target, threads=1), replace(target, model="Another CPU")
+    night("a.toml", one_thread)
+    kept = [
+        night("b.toml", target),
+        night("a.toml", one_thread),
+        night("a.toml", other_cpu, target),
+    ]
+    night("a.toml", target)
+    kept += [night("a.toml", target), night("a.toml")]
+    monkeypatch.setattr(upkeep, "NIGHTS_KEPT", 400 if by_age else 1)
+    assert upkeep.prune(store, 0, datetime(2099, 1, 1, tzinfo=UTC) if by_age else None) == (1, 2)
+    assert (list(store.nights()), store.measurements()) == (kept[::-1], [held, best])
 
 
 def test_the_commands_and_that_the_file_shrinks(cli, tmp_path, program, measured):
