@@ -63,10 +63,11 @@ def collect(
 
 
 def missing_programs(store: Store, target: Target, programs: int, seed: int) -> list[int]:
+    """Pruning leaves one measurement of each. Where two trials are left, so are all repeats."""
     done = {
         each.name
         for each in store.programs()
-        if store.measurements(each.hash, target, CODEGEN_VERSION, limit=1)
+        if len(store.in_role("trial", each.hash, target, CODEGEN_VERSION, limit=2)) == 2
     }
     return [number for number in range(programs) if program_name(seed, number) not in done]
 
