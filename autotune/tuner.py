@@ -34,6 +34,7 @@ _MOST_RECALLED, _MOST_WINNERS = 500, 50
 _TRIAL_SECONDS, _CONTEST_SECONDS = 0.05, 0.8
 _CLEAR_WIN = 0.98  # of the holder's time, in most rounds
 _FIRST_TIMEOUT, _LEAST_TIMEOUT, _PATIENCE = 600.0, 10.0, 10  # seconds; seconds; × the first trial
+_PERHAPS_THE_MACHINE = "crash", "timeout"
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,8 @@ class Outcome:
     workload: Workload
     winner: Measurement
     unfused_seconds: float | None  # None where that schedule failed
-    default_seconds: float | None
-    former_seconds: float | None  # of the stored winner, or else the default
+    default_seconds: float | None  # of the model's choice
+    former_seconds: float | None  # of the stored winner, or else the model's choice
     tuned_seconds: float
     trials: list[Measurement]
     earlier: int  # stored trials that the run went on from
@@ -72,7 +73,7 @@ def tune(
     """
     workload, target = Workload.of(source, *example_args, contract=contract), host_target(threads)
     model = load_cost_model(cost_model)
-    with Store.open(db) as store, open_machines(scheduler) as machines:
+    with Store.open(db) as store, open_machines(scheduler, seconds) as machines:
         outcome = run_tuning(
             workload,
             store,
@@ -121,7 +122,7 @@ class _Run:
         self.name, self.start = uuid.uuid4().hex[:12], time.monotonic()
         self.timeout = _FIRST_TIMEOUT
         estimator = Estimator(program, target, model)
-        self.default = choose_knobs(estimator, *choose_fusion(estimator))
+        self.model_choice = choose_knobs(estimator, *choose_fusion(estimator))
         self.space = Space(
             estimator,
             lambda keys: store.measurements_of_kernels(keys, target, CODEGEN_VERSION),
@@ -129,16 +130,23 @@ class _Run:
         )
         stored = store.measurements(program.hash, target, CODEGEN_VERSION, _MOST_RECALLED)
         self.earlier = list(filter(self.workload.was_measured_in, stored))
-        self.space.tell(self.earlier)
+        # What won on another CPU or under another version is a starting point, and no more.
+        winners = store.in_role("winner", program.hash, limit=_STARTING_WINNERS)
+        others = map(self._explicit, [Schedule(), *(each.schedule for each in winners)])
+        self.starts = [self.model_choice, *others]
+        # A search has nothing to vary unless one of them works, so they get another chance.
+        self.recalled = [
+            each
+            for each in self.earlier
+            if not (each.status in _PERHAPS_THE_MACHINE and each.schedule in self.starts)
+        ]
+        self.space.tell(self.recalled)
         self.trials: list[Measurement] = []
 
     def search(
         self, trials: int, seconds: float | None, on_trial: Callable[[Measurement], None]
     ) -> None:
-        # What won on another CPU or under another version is a starting point, and no more.
-        winners = self.store.in_role("winner", self.program.hash, limit=_STARTING_WINNERS)
-        starts = map(self._explicit, [Schedule(), *(each.schedule for each in winners)])
-        waiting = list(filter(self.space.claim, [self.default, *starts]))
+        waiting = list(filter(self.space.claim, self.starts))
         width = self.worker.width
 
         def progress() -> float:
@@ -165,18 +173,24 @@ class _Run:
 
     def conclude(self, interrupted: bool) -> Outcome:
         unfused = self._measure(self._explicit(UNFUSED), "unfused")
+        # Looked up only now, since another run may have ended meanwhile.
         best = self.store.best(self.program.hash, self.target, CODEGEN_VERSION)
-        stored = stored_winner(self.store, self.workload, self.target) or best
-        champion = stored.schedule if stored and stored.role == "winner" else self.default
-        broken = {each.schedule for each in self.earlier + self.trials if each.status != "ok"}
-        rivals = dict.fromkeys([self.default, champion, *self.space.finalists(_FINALISTS)])
-        sound = [each for each in rivals if each not in broken] or [self.default]
+        stored = stored_winner(self.store, self.workload, self.target), best
+        holders = [each.schedule for each in stored if each and each.role == "winner"]
+        champion = holders[0] if holders else self.model_choice
+        broken = {each.schedule for each in self.recalled + self.trials if each.status != "ok"}
+        # No past failure takes a title. It is tried alone, as a crash would end the whole contest.
+        for each in broken.intersection(holders):
+            if self._measure(each, "finalist").status == "ok":
+                broken.remove(each)
+        rivals = dict.fromkeys([self.model_choice, *holders, *self.space.finalists(_FINALISTS)])
+        sound = [each for each in rivals if each not in broken] or [self.model_choice]
         contest = self.worker.measure(sound, _CONTEST_SECONDS, self.timeout * len(sound))
         winner = winner_of(contest, champion)
 
         def role(each: Measurement) -> Role:
-            is_default = each.schedule == self.default
-            return "winner" if each is winner else "default" if is_default else "finalist"
+            is_model_choice = each.schedule == self.model_choice  # stored as `default`
+            return "winner" if each is winner else "default" if is_model_choice else "finalist"
 
         in_order = sorted(contest, key=lambda each: each is winner)
         self.store.add(self.program, *(replace(e, role=role(e), run=self.name) for e in in_order))
@@ -187,7 +201,7 @@ class _Run:
             self.workload,
             winner,
             unfused.share and winner.reference and unfused.share * winner.reference,
-            times.get(self.default),
+            times.get(self.model_choice),
             times.get(champion),
             winner.seconds,
             self.trials,
@@ -209,15 +223,19 @@ class _Run:
 
 
 def stored_winner(store: Store, workload: Workload, target: Target) -> Measurement | None:
-    """The newest one for these example sizes."""
-    winners = store.in_role("winner", workload.program.hash, target, CODEGEN_VERSION, _MOST_WINNERS)
+    """This version's best, or the newest for these example sizes if that is for others."""
+    where = workload.program.hash, target, CODEGEN_VERSION
+    best = store.best(*where)
+    if not best or (best.role, best.codegen_version) != ("winner", CODEGEN_VERSION):
+        return None
+    winners = [best, *store.in_role("winner", *where, _MOST_WINNERS)]
     return next(filter(workload.was_measured_in, winners), None)
 
 
 def winner_of(contest: list[Measurement], champion: Schedule | None = None) -> Measurement | None:
     """The fastest, but the holder of the title unless that is clearly beaten.
 
-    The holder is the default, which comes first, or the `champion` if that is faster at all.
+    The holder is the model's choice, which comes first, or the `champion` if that is faster at all.
     """
     working = [each for each in contest if each.status == "ok"]
     holders = [each for each in working if each is contest[0] or each.schedule == champion]

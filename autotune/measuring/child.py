@@ -4,6 +4,7 @@ It is started as a module and is sent only data, so the caller's script needs no
 """
 
 import fcntl
+import math
 import os
 import pickle
 import signal
@@ -55,9 +56,9 @@ class Child:
             self._connection.send_bytes(data)
 
     def receive(self, timeout: float) -> Any:
-        """The time that the child waits for its turn on the machine does not count."""
+        """Neither the child's wait for its turn on the machine counts, nor a pause of ours."""
         try:
-            while self._connection.poll(timeout):
+            while self._poll(timeout):
                 if isinstance(answer := self._connection.recv(), FusetuneError):
                     raise ChildError(str(answer))
                 if answer is not None:
@@ -69,6 +70,11 @@ class Child:
             raise ChildError(
                 signal.strsignal(-code) or "" if code < 0 else f"exit status {code}"
             ) from None
+
+    def _poll(self, timeout: float) -> bool:
+        """In steps, of which a pause costs just one. The child may have been paused with us."""
+        steps = math.ceil(timeout / _HEARTBEAT_SECONDS) or 1
+        return any(self._connection.poll(timeout / steps) for _ in range(steps))
 
 
 def taking_a_turn(connection: Connection, alone: bool = True) -> AbstractContextManager[None]:

@@ -7,7 +7,8 @@ from fusetune.autotune.measuring.machines import THIS_MACHINE, ClusterError, Mac
 
 
 @contextmanager
-def open_machines(scheduler: str | None) -> Iterator[Machines]:
+def open_machines(scheduler: str | None, seconds: float | None = None) -> Iterator[Machines]:
+    """After `seconds`, a cluster that has stopped working is no longer waited for."""
     if scheduler is None:
         yield THIS_MACHINE
         return
@@ -17,5 +18,5 @@ def open_machines(scheduler: str | None) -> Iterator[Machines]:
         raise ClusterError(
             f"a scheduler needs the package {error.name}: install fusetune with the extra `cluster`"
         ) from None
-    with closing(Cluster(scheduler)) as cluster:
+    with closing(Cluster(scheduler, seconds)) as cluster:
         yield cluster

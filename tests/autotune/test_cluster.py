@@ -1,7 +1,7 @@
 import os
 import signal
 import socket
-from contextlib import closing
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +9,7 @@ import psutil
 import pytest
 from support.servers import dask_client, wait_until
 
+import fusetune
 from fusetune import Schedule
 from fusetune.autotune.measuring import cluster
 from fusetune.autotune.measuring.machines import ClusterError
@@ -59,6 +60,94 @@ def test_the_candidates_of_a_lost_worker_are_run_again(client, machines):
     assert sorted((each.schedule.unroll, each.status) for each in found) == [
         (n, "ok") for n in (1, 2, 3, 4)
     ]
+
+
+@contextmanager
+def stopped(client, address):
+    (pid,) = client.run(os.getpid, workers=[address]).values()
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+@contextmanager
+def short_of_memory(client, address):
+    def pause_above(fraction, dask_worker):
+        dask_worker.memory_manager.memory_pause_fraction = fraction
+
+    def has_status(status):
+        return lambda: client.scheduler_info()["workers"][address]["status"] == status
+
+    client.run(pause_above, 1e-9, workers=[address])
+    try:
+        wait_until(has_status("paused"))
+        yield
+    finally:
+        client.run(pause_above, 0.8, workers=[address])
+        wait_until(has_status("running"))
+
+
+@pytest.mark.parametrize(
+    ("pause", "when"),
+    [
+        (short_of_memory, "before"),
+        pytest.param(short_of_memory, "meanwhile", marks=pytest.mark.exhaustive),
+        *(
+            pytest.param(stopped, when, marks=pytest.mark.exhaustive)
+            for when in ("unmet", "before", "meanwhile")
+        ),
+    ],
+)
+def test_the_candidates_of_a_paused_worker_go_to_another(client, machines, pause, when):
+    schedules, victims = [Schedule(unroll=n) for n in (1, 2, 3)], list(client.nthreads())[:1]
+    with ExitStack() as stack:
+
+        def pause_at(now):
+            if now == when and victims:
+                stack.enter_context(pause(client, victims.pop()))
+
+        pause_at("unmet")
+        target = machines.targets()[0]
+        pause_at("before")
+        with machines.worker(Workload.of(np.exp, np.ones(99)), target) as worker:
+            found = list(worker.measure_apart(schedules, 0, 60, lambda: pause_at("meanwhile")))
+    assert not victims
+    assert sorted((e.schedule.unroll, e.status) for e in found) == [(n, "ok") for n in (1, 2, 3)]
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("pause", [stopped, short_of_memory])
+def test_with_all_workers_paused_a_run_ends_and_blames_no_candidate(
+    client, tmp_path, monkeypatch, pause
+):
+    options = {"db": tmp_path / "t.db", "scheduler": client.scheduler.address}
+    submit, addresses = cluster._Workers._submit, list(client.nthreads())
+    with ExitStack() as stack, monkeypatch.context() as patch:
+
+        def pause_first(*request):
+            while addresses:
+                stack.enter_context(pause(client, addresses.pop()))
+            return submit(*request)
+
+        patch.setattr(cluster._Workers, "_submit", pause_first)
+        patch.setattr(cluster, "_PATIENCE_SECONDS", 1e9)  # so only `seconds` can end it
+        with pytest.raises(ClusterError, match="that is not paused"):
+            fusetune.tune(np.exp, np.ones(99), seconds=2, **options)
+    assert fusetune.history(db=options["db"]).empty
+    fusetune.tune(np.exp, np.ones(99), trials=3, **options)
+    assert list(fusetune.history(db=options["db"]).query("role == 'trial'").status) == ["ok"] * 3
+
+
+def test_losing_worker_after_worker_is_no_failure_of_the_candidate(machines, monkeypatch):
+    monkeypatch.setattr(cluster, "_result", lambda future: None)
+    monkeypatch.setattr(cluster, "_MOST_LOSSES", 1)
+    with (
+        machines.worker(Workload.of(np.exp, np.ones(9)), machines.targets()[0]) as worker,
+        pytest.raises(ClusterError, match="died or paused"),
+    ):
+        worker.measure([Schedule()], 0, 60)
 
 
 def test_a_candidate_goes_only_to_its_own_kind_of_cpu(machines, monkeypatch):

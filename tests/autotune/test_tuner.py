@@ -85,6 +85,54 @@ def test_a_run_of_no_trials_meets_the_winner_of_an_earlier_version(tmp_path):
     assert 1e-12 < outcome.tuned_seconds <= outcome.former_seconds
 
 
+def test_a_run_tunes_although_its_starting_points_are_stored_as_crashes(tmp_path):
+    program, lost = Workload.of(softmax, X).program, "it took down three Dask workers"
+    starts = [
+        choose_schedule(program, TARGET, AnalyticalModel()),
+        pipeline.plan(program, fusetune.Schedule(), TARGET).explicit(fusetune.Schedule()),
+    ]
+    with Store.open(tmp_path / "tuning.db") as store:
+        for each in starts:
+            crash = Measurement(program.hash, each, TARGET, CODEGEN_VERSION, "crash", message=lost)
+            store.add(program, crash)
+        trials = run(store, trials=3, seed=0).trials
+    assert [each.status for each in trials] == ["ok"] * 3
+    assert trials[0].schedule == starts[0]
+
+
+def test_a_winner_stored_meanwhile_is_met_even_if_it_once_timed_out(tmp_path):
+    program = Workload.of(softmax, X).program
+    tuned = pipeline.plan(program, odd := fusetune.Schedule(unroll=3), TARGET).explicit(odd)
+    theirs = made_up(program, tuned, 1e-12, role="winner", reference=1.0)
+    with Store.open(tmp_path / "tuning.db") as store:
+        store.add(program, Measurement(program.hash, tuned, TARGET, CODEGEN_VERSION, "timeout"))
+        theirs = replace(theirs, codegen_version=CODEGEN_VERSION)
+        outcome = run(store, trials=1, on_trial=lambda _: store.add(program, theirs))
+        assert store.best(program.hash, TARGET, CODEGEN_VERSION).schedule == outcome.schedule
+        contest = [each for each in store.measurements() if each.run and each.role != "trial"]
+    assert outcome.former_seconds in [each.seconds for each in contest if each.schedule == tuned]
+    assert 1e-12 < outcome.tuned_seconds <= outcome.former_seconds
+
+
+@pytest.mark.exhaustive
+def test_a_pause_of_the_whole_machine_is_no_timeout():
+    script = """if True:
+        import os, signal, subprocess, numpy as np, fusetune
+        from fusetune.autotune.measuring.worker import Worker
+        from fusetune.autotune.workload import Workload
+        from fusetune.compiler.backend.host import host_target
+
+        with Worker(Workload.of(np.exp, np.ones(9)), host_target(1)) as worker:
+            worker.measure([fusetune.Schedule()], 0, 60)
+            us, child = os.getpid(), worker._child.process.pid
+            os.kill(child, signal.SIGSTOP)
+            line = f"sleep 0.2; kill -STOP {us}; sleep 2; kill -CONT {us} {child}"
+            with subprocess.Popen(line, shell=True):
+                print(worker.measure([fusetune.Schedule()], 0, 2)[0].status)
+    """
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "ok\n"
+
+
 def test_a_hang_is_a_timeout_and_the_worker_starts_again():
     workload = Workload.of(softmax, X[::2, ::-1])
     with Worker(workload, TARGET) as worker:
@@ -164,7 +212,7 @@ def test_a_lucky_leader_is_timed_again_and_loses_its_place():
 
 
 @pytest.mark.parametrize(("rival", "wins"), [(0.99, False), (0.9, True), (1.2, False)])
-def test_the_default_stays_unless_clearly_beaten(rival, wins):
+def test_the_models_choice_stays_unless_clearly_beaten(rival, wins):
     program = fusetune.trace(softmax, X)
     contest = [made_up(program, fusetune.Schedule(unroll=n), t) for n, t in ((1, 1.0), (2, rival))]
     assert tuner.winner_of(contest) is contest[wins]
@@ -173,7 +221,7 @@ def test_the_default_stays_unless_clearly_beaten(rival, wins):
 @pytest.mark.parametrize(
     ("seconds", "winner"), [((1, 0.99, 0.985), 1), ((1, 1.01, 0.99), 0), ((1, 0.9, 0.85), 2)]
 )
-def test_a_stored_winner_stays_unless_beaten_by_the_default_or_clearly(seconds, winner):
+def test_a_stored_winner_stays_unless_beaten_by_the_models_choice_or_clearly(seconds, winner):
     program = fusetune.trace(softmax, X)
     contest = [made_up(program, fusetune.Schedule(rows=n), s) for n, s in enumerate(seconds, 1)]
     assert tuner.winner_of(contest, contest[1].schedule) is contest[winner]
