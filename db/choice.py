@@ -11,15 +11,14 @@ Execute = Callable[[str, Mapping[str, object]], Sequence[Sequence[Any]]]
 
 _PROGRAM = "(SELECT id FROM programs WHERE key = :program)"
 _TARGET = "(SELECT id FROM targets WHERE key = :target)"
-_TIMED = f"""
-program_id = {_PROGRAM} AND target_id = {_TARGET} AND codegen_version = :version
-AND seconds IS NOT NULL
+_COMPARABLE = f"program_id = {_PROGRAM} AND target_id = {_TARGET} AND codegen_version = :version"
+_FASTEST = f"""
+SELECT id FROM measurements WHERE {_COMPARABLE} AND seconds IS NOT NULL ORDER BY seconds, id LIMIT 1
 """
-_FASTEST = f"SELECT id FROM measurements WHERE {_TIMED} ORDER BY seconds, id LIMIT 1"
 # The `+ 0` makes it go by the index of schedules, and not through all trials of the program.
 _RECORDS = f"""
 SELECT id, schedule_id, run, role, status, seconds / nullif(reference, 0) FROM measurements
-WHERE schedule_id IN (SELECT schedule_id FROM measurements WHERE {_TIMED} AND role = 'winner')
+WHERE schedule_id IN (SELECT schedule_id FROM measurements WHERE {_COMPARABLE} AND role = 'winner')
 AND program_id + 0 = {_PROGRAM} AND target_id = {_TARGET}
 AND (codegen_version = :version AND role IN ('winner', 'finalist', 'default')
   OR codegen_version BETWEEN :version AND :newest AND status = 'wrong_result')

@@ -86,7 +86,9 @@ def _last_win(connection: Connection, baseline: BaselineKeys) -> int | None:
     query = select(_measured.id).where(_measured.role == "winner")
     for parent, key in zip(parents, baseline, strict=True):
         query = query.join(parent).where(parent.c.key == key)
-    return connection.scalar(query.order_by(_measured.time.desc(), _measured.id.desc()).limit(1))
+    newest = query.order_by(_measured.time.desc(), _measured.id.desc()).limit(1)
+    number: int | None = connection.scalar(newest)
+    return number
 
 
 def _file_and_targets(summary: str) -> tuple[str, set[str]]:

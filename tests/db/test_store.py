@@ -148,7 +148,9 @@ def test_the_queries_of_a_tuning_run_scan_no_table(store, program, target, measu
         event.remove(Engine, "before_cursor_execute", explain)
     assert len(plans) == 8
     assert not any("SCAN" in plan for plan in plans)
-    assert all("ix_measurements_schedule" in plan for plan in plans[:2])  # only winners are sorted
+    for winners in plans[:2]:  # which alone are sorted
+        assert "ix_measurements_schedule" in winners
+        assert "role=?" in winners
     assert not any("TEMP B-TREE" in plan for plan in plans[2:5])
 
 
