@@ -42,7 +42,7 @@ class Outcome:
     workload: Workload
     winner: Measurement
     unfused_seconds: float | None  # None where that schedule failed
-    default_seconds: float | None  # of the model's choice
+    models_seconds: float | None  # of the model's choice
     former_seconds: float | None  # of the stored winner, or else the model's choice
     tuned_seconds: float
     trials: list[Measurement]

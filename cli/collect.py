@@ -38,7 +38,7 @@ def collect(
 
     progress = console(stderr=True)
     statuses, count, interrupted = Counter[str](), 0, False
-    with open_machines(scheduler) as machines, Store.open(db) as store:
+    with open_machines(scheduler, seconds) as machines, Store.open(db) as store:
         target = machines.targets(threads)[0]
         try:
             for measured in collecting.collect(

@@ -44,7 +44,7 @@ def tune(
 
     model, workload = load_cost_model(cost_model), load_workload(source, args, contract=contract)
     program = workload.program
-    with open_machines(scheduler) as machines:
+    with open_machines(scheduler, seconds) as machines:
         target = machines.targets(threads)[0]
         with Store.open(db) as store, TrialProgress(program.name, trials) as progress:
             outcome = run_tuning(
@@ -91,7 +91,7 @@ def _times(outcome: "Outcome", is_local: bool) -> dict[str, float | None]:
     times = {
         "NumPy": own,
         "unfused": outcome.unfused_seconds,
-        "default": outcome.default_seconds,
+        "default": outcome.models_seconds,
         "tuned": outcome.tuned_seconds,
     }
     return {name: each if each and math.isfinite(each) else None for name, each in times.items()}
@@ -102,7 +102,8 @@ def _table(times: dict[str, float | None]) -> Table:
     baseline = next(filter(None, times.values()))
     for name, seconds in times.items():
         cells = (duration(seconds), factor(baseline / seconds)) if seconds else ("none", "")
-        table.add_row(name, *cells, style="bold" if name == "tuned" else None)
+        label = "model's default" if name == "default" else name
+        table.add_row(label, *cells, style="bold" if name == "tuned" else None)
     return table
 
 

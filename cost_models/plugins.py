@@ -7,7 +7,7 @@ import importlib.util
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from dataclasses import dataclass
 from functools import cache, reduce
 from pathlib import Path
@@ -189,7 +189,8 @@ def _checked(name: str, offered: object) -> CheckedModel:
 @contextmanager
 def _blaming(name: str, what: str) -> Iterator[None]:
     try:
-        yield
+        with chdir(os.curdir):  # wherever a plugin moves to, our paths stay
+            yield
     except (Exception, SystemExit) as error:
         cause = f"{type(error).__name__}: {error}".splitlines()[0]
         raise CostModelError(f"the cost model {name!r} {what} ({cause})") from error

@@ -91,7 +91,7 @@ class Measurement:
             fields["timings"] = timings_from(fields["timings"])
             fields["time"] = datetime.fromisoformat(fields["time"])
             return Measurement(**fields)
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
             raise FormatError(f"not a measurement: {error}") from None
 
 

@@ -31,7 +31,8 @@ def surplus_nights(
 ) -> tuple[list[int], set[BaselineKeys]]:
     """Their ids, and the baselines of the last nights, which stay.
 
-    A suite has a last night for each target. Projects that share its name differ in their file.
+    A suite has a last night for each target. Projects that share its name differ in their
+    repository, or else in their file.
     """
     stored, surplus, baselines = tables.nights.c, [], set[BaselineKeys]()
     ages, seen = Counter[tuple[str, str]](), set[tuple[str, str, str]]()
@@ -40,12 +41,12 @@ def surplus_nights(
         nights = connection.execute(query.order_by(stored.time.desc(), stored.id.desc())).all()
         for number, suite, is_old in nights:
             summary = connection.scalar(select(stored.definition).where(stored.id == number))
-            file, targets = _file_and_targets(summary)
-            ages[suite, file] += 1
-            if new := {(suite, file, target) for target in ("", *targets)} - seen:
+            project, targets = _project_and_targets(summary)
+            ages[suite, project] += 1
+            if new := {(suite, project, target) for target in ("", *targets)} - seen:
                 seen |= new
                 baselines.update(_baselines(summary))
-            elif is_old or ages[suite, file] > most:
+            elif is_old or ages[suite, project] > most:
                 surplus.append(number)
     return surplus, baselines
 
@@ -91,11 +92,12 @@ def _last_win(connection: Connection, baseline: BaselineKeys) -> int | None:
     return number
 
 
-def _file_and_targets(summary: str) -> tuple[str, set[str]]:
+def _project_and_targets(summary: str) -> tuple[str, set[str]]:
     try:
         night = json.loads(summary)
         targets = {json.dumps(each["target"], sort_keys=True) for each in night["workloads"]}
-        return str(night["file"]), targets
+        project = "" if night.get("is_named") else night.get("repository") or night["file"]
+        return str(project), targets
     except _UNREADABLE:
         return "", set()
 

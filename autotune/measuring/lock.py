@@ -30,7 +30,7 @@ def check_lock() -> None:
 
 
 def _open() -> int:
-    path = os.environ.get("FUSETUNE_LOCK") or _USUAL_FILE
+    path = os.path.expanduser(os.environ.get("FUSETUNE_LOCK") or _USUAL_FILE)
     try:
         # In /tmp, Linux refuses O_CREAT for a file that another user made.
         with suppress(FileExistsError):

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from fusetune.compiler.errors import ArgumentError
-from fusetune.compiler.files import replacing
+from fusetune.compiler.files import OutputKind, replacing
 from fusetune.compiler.ir.dtypes import Array, DType
 
 SUFFIXES = (".npy", ".npz")
 
+_ARRAYS = OutputKind("a file of arrays, such as one", rb"\x93NUMPY|PK")
 _DAMAGE = (EOFError, RuntimeError, TokenError, ValueError, zipfile.BadZipFile, zlib.error)
 
 
@@ -57,6 +58,7 @@ def check_destination(path: Path, count: int, inputs: Sequence[Path]) -> None:
         raise ArgumentError(f"cannot write {path}: it is not a regular file")
     if path.exists() and any(map(path.samefile, inputs)):
         raise ArgumentError(f"--out would overwrite the input {path}")
+    _ARRAYS.check(path)
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:

@@ -72,7 +72,7 @@ def test_a_crash_is_recorded_and_a_second_run_goes_on_from_the_first(tmp_path, m
     assert (first.earlier, second.earlier) == (0, 5)
     assert len({each.schedule for each in first.trials + second.trials}) == 8
     assert best.schedule == second.schedule
-    assert second.tuned_seconds <= second.default_seconds
+    assert second.tuned_seconds <= second.models_seconds
 
 
 def test_a_run_of_no_trials_meets_the_winner_of_an_earlier_version(tmp_path):

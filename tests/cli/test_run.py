@@ -145,3 +145,25 @@ def test_a_failed_write_keeps_the_old_file(cli, monkeypatch):
     assert "cannot write y.npy: No space" in cli.error("run k.py:softmax x.npy --out y.npy")
     assert sorted(os.listdir()) == ["k.py", "x.npy", "y.npy"]
     np.testing.assert_array_equal(np.load("y.npy"), Y)
+
+
+def test_a_file_that_holds_no_arrays_is_not_replaced(cli):
+    Path("notes.npy").write_text("not an array")
+    assert "notes.npy exists and is not" in cli.error(
+        "run k.py:softmax --arg f32[3,4] --out notes.npy"
+    )
+    assert Path("notes.npy").read_text() == "not an array"
+
+
+def test_a_plugin_that_changes_folder_moves_no_output(cli):
+    Path("plugin").mkdir()
+    Path("plugin/pyproject.toml").write_text(
+        '[project]\nname = "p"\n[project.entry-points."fusetune.cost_models"]\np = "moving:Model"\n'
+    )
+    Path("plugin/moving.py").write_text(
+        "import os\nos.chdir(os.path.dirname(__file__))\n"
+        "class Model:\n    def predict(self, kernels): return [1.0] * len(kernels)\n"
+    )
+    here = Path.cwd()
+    cli.out("run k.py:softmax --arg f32[3,4] --cost-model ./plugin --out y.npy")
+    assert (here / "y.npy").exists()
