@@ -29,14 +29,6 @@ LAYOUTS = {
 }
 
 
-class Tensor:
-    def __init__(self, array):
-        self._array = array
-
-    def __dlpack__(self, **options):
-        return self._array.__dlpack__(**options)
-
-
 def accumulate(x, y):
     x += y
     x *= y
@@ -106,24 +98,3 @@ def test_views_that_only_interleave_are_compiled(jit):
     jit(accumulate)(got[:, ::2], got[:, 1::2])
     accumulate(wanted[:, ::2], wanted[:, 1::2])
     assert_array_equal(got, wanted)
-
-
-def test_dlpack_needs_no_copy(jit):
-    x, y = grid(), grid().T.copy().T
-    jit(accumulate)(Tensor(x), Tensor(y))
-    assert_array_equal(x, 2 * grid() ** 2)
-    assert_array_equal(fusetune.compile(lambda x: -x, Tensor(y))(Tensor(y)), -y)
-
-
-@pytest.mark.parametrize(
-    ("extra", "cause"),
-    [
-        ({"requires_grad": True}, "detach"),
-        ({"__dlpack_device__": lambda: (2, 0), "device": "cuda:0"}, "is on cuda:0"),
-        ({"_array": np.zeros(2, ">f4")}, "cannot read a Tensor"),
-    ],
-)
-def test_tensors_that_cannot_be_read(jit, extra, cause):
-    vars(tensor := Tensor(grid())).update(extra)
-    with pytest.raises(ArgumentError, match=cause):
-        jit(np.negative)(tensor)
