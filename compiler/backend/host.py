@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from fusetune.compiler.backend.affinity import process_cores
 from fusetune.compiler.errors import ArgumentError
 from fusetune.compiler.target import Target
 
@@ -28,8 +29,7 @@ def default_threads() -> int:
             message = f"FUSETUNE_NUM_THREADS must be from 1 to {MOST_THREADS}, not {setting!r}"
             raise ArgumentError(message)
         return int(setting)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, cgroup_cores(), MOST_THREADS)
+    return min(len(process_cores()), cgroup_cores(), MOST_THREADS)
 
 
 def cgroup_cores(root: Path = Path("/")) -> int:

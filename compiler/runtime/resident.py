@@ -25,8 +25,7 @@ class Resident:
         self._library: Library | None = None
 
     def source(self, target: Target) -> str:
-        text = Path(__file__).with_name(f"{self._name}.ll").read_text()
-        return Template(text).substitute(self._values(target))
+        return Template(llvm_text(self._name)).substitute(self._values(target))
 
     def address(self, symbol: str, cache: DiskCache | None = None) -> int:
         if self._library is None:
@@ -45,3 +44,7 @@ class Resident:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
         self._on_load(library)
         return library
+
+
+def llvm_text(name: str) -> str:
+    return Path(__file__).with_name(f"{name}.ll").read_text()

@@ -3,9 +3,10 @@
 ; Each thread owns a share of the range and helps with the others' shares once its own is done, so a
 ; slow or sleeping thread delays nobody. The caller is thread 0. It waits only for the workers that
 ; have joined the job. While one call has the pool, others run alone on their own threads.
+; A worker takes on the caller's floating-point mode for each job: its rounding and its flushing.
 
 %Share = type { i64, i64, [14 x i64] }   ; the next task and the end, alone in their cache lines
-%Job = type { ptr, ptr, i64, i32 }       ; task, context, threads, the caller's CPU
+%Job = type { ptr, ptr, i64, i32, i64 }  ; task, context, threads; the caller's CPU and float mode
 
 @shares = internal global [$most_threads x %Share] zeroinitializer, align 128
 @job = internal global %Job zeroinitializer, align 128
@@ -15,6 +16,7 @@
 @busy = internal global i64 0, align 128
 @sleepers = internal global i64 0, align 8
 @workers = internal global i64 0, align 8
+@cores = global [128 x i8] zeroinitializer, align 8   ; for new workers, as a cpu_set_t
 @mutex = internal global [16 x i64] zeroinitializer, align 128
 @wakeup = internal global [16 x i64] zeroinitializer, align 128
 
@@ -72,6 +74,8 @@ publish:
   store ptr %task, ptr @job
   store ptr %context, ptr getelementptr (%Job, ptr @job, i32 0, i32 1)
   store i64 %threads, ptr getelementptr (%Job, ptr @job, i32 0, i32 2)
+  %mode = call i64 @float_mode()
+  store i64 %mode, ptr getelementptr (%Job, ptr @job, i32 0, i32 4)
   %cpu = call i32 @sched_getcpu()
   store atomic i32 %cpu, ptr getelementptr (%Job, ptr @job, i32 0, i32 3) monotonic, align 4
   store atomic i64 1, ptr @open release, align 8
@@ -145,6 +149,7 @@ finished:
 define internal ptr @worker(ptr %argument) nounwind {
 entry:
   %me = ptrtoint ptr %argument to i64
+  call i32 @sched_setaffinity(i32 0, i64 128, ptr @cores)   ; an empty set changes nothing
   br label %help
 help:
   call void @step_aside()
@@ -154,6 +159,8 @@ help:
   %in_time = icmp ne i64 %open, 0
   br i1 %in_time, label %join, label %leave
 join:
+  %mode = load i64, ptr getelementptr (%Job, ptr @job, i32 0, i32 4)
+  call void @set_float_mode(i64 %mode)
   call void @work(i64 %me)
   br label %leave
 leave:
@@ -231,7 +238,7 @@ yield:
   call i32 @sched_yield()
   ret void
 pause:
-  call void $pause
+  call void @pause_briefly()
   ret void
 }
 
@@ -246,6 +253,7 @@ define internal i64 @nanoseconds() nounwind {
   ret i64 %total
 }
 
+$architecture
 declare i32 @pthread_create(ptr, ptr, ptr, ptr)
 declare i32 @pthread_mutex_init(ptr, ptr)
 declare i32 @pthread_mutex_lock(ptr)

@@ -3,12 +3,15 @@
 import ctypes
 import os
 
+from fusetune.compiler.backend.affinity import openmp_may_bind, process_cores
 from fusetune.compiler.backend.host import MOST_THREADS
 from fusetune.compiler.backend.jit import Library
-from fusetune.compiler.runtime.resident import Resident
+from fusetune.compiler.runtime.cache import DiskCache
+from fusetune.compiler.runtime.resident import Resident, llvm_text
 from fusetune.compiler.target import Target
 
 _SPIN_NANOSECONDS = 300_000
+_CORE_SET_BYTES = 128
 _LINUX_ONLY = (
     "@sched_getcpu()",
     "@sched_getaffinity(i32, i64, ptr)",
@@ -16,13 +19,22 @@ _LINUX_ONLY = (
 )
 
 
+class _Pool(Resident):
+    def address(self, symbol: str, cache: DiskCache | None = None) -> int:
+        """Each new kernel asks, so workers get the cores that its threads were counted from."""
+        if openmp_may_bind():  # otherwise they inherit their caller's
+            bits = sum(1 << core for core in process_cores() if core < 8 * _CORE_SET_BYTES)
+            cores = bits.to_bytes(_CORE_SET_BYTES, "little")
+            ctypes.memmove(super().address("cores", cache), cores, len(cores))
+        return super().address(symbol, cache)
+
+
 def _values(target: Target) -> dict[str, object]:
-    pause = "@llvm.x86.sse2.pause()" if target.is_x86 else "@llvm.aarch64.hint(i32 1)"
     form = "declare i32 {}" if "linux" in target.triple else "define i32 {} {{ ret i32 -1 }}"
     return {
         "most_threads": MOST_THREADS,
         "spin_nanoseconds": _SPIN_NANOSECONDS,
-        "pause": pause,
+        "architecture": llvm_text("threads_x86" if target.is_x86 else "threads_aarch64"),
         "linux_only": "\n".join(map(form.format, _LINUX_ONLY)),
     }
 
@@ -33,4 +45,4 @@ def _start(pool: Library) -> None:
     os.register_at_fork(after_in_child=reset)
 
 
-POOL = Resident("threads", ("run", "reset"), _values, _start)
+POOL = _Pool("threads", ("run", "reset", "cores"), _values, _start)

@@ -1,5 +1,7 @@
 """Kernels in a real process: among threads, after a fork, in pools, at rest and at exit."""
 
+import ctypes.util
+import importlib.util
 import os
 import signal
 import subprocess
@@ -44,12 +46,13 @@ needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def output_of(tmp_path):
     """Runs a script in a new process, which has to end well and without a word of complaint."""
 
-    def run(body):
+    def run(body, **environment):
         script = tmp_path / "script.py"
         script.write_text(PRELUDE + textwrap.dedent(body))
         command = [sys.executable, "-W", "ignore::DeprecationWarning", script]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        with subprocess.Popen(command, start_new_session=True, **pipes) as process:
+        env = {**os.environ, **environment}
+        with subprocess.Popen(command, start_new_session=True, env=env, **pipes) as process:
             try:
                 output, errors = process.communicate(timeout=20)
             except subprocess.TimeoutExpired:
@@ -168,3 +171,68 @@ def test_the_number_of_workers_follows_affinity_and_the_environment(output_of):
         os.environ["FUSETUNE_NUM_THREADS"] = "4"
         report()
     """) == ["1", "0", "4", "3"]
+
+
+needs_openmp = pytest.mark.skipif(
+    sys.platform != "linux"
+    or len(os.sched_getaffinity(0)) < 2
+    or not ctypes.util.find_library("gomp"),
+    reason="needs two cores and GCC's OpenMP runtime",
+)
+needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")
+LOAD_OPENMP = "import ctypes; ctypes.CDLL('libgomp.so.1')"
+
+
+@needs_openmp
+@pytest.mark.parametrize(
+    "load",
+    [LOAD_OPENMP, pytest.param("import torch", marks=[needs_torch, pytest.mark.exhaustive])],
+    ids=["libgomp", "torch"],
+)
+def test_the_pool_has_every_core_after_openmp_has_bound_its_caller(load, output_of):
+    assert output_of(
+        f"""
+        def report():
+            before = native_threads()
+            kernel = shifted(1, threads=None)
+            kernel(X)
+            shifted(1, threads=2)(X)
+            workers = native_threads() - before
+            while any(os.sched_getaffinity(int(each)) != cores for each in workers):
+                time.sleep(0.01)
+            print(kernel.target.threads == threads, bool(workers), flush=True)
+
+        cores, threads = os.sched_getaffinity(0), shifted(1, threads=None).target.threads
+        {load}
+        report()
+        if not os.fork():
+            report()
+            os._exit(0)
+        os.wait()
+        print(len(os.sched_getaffinity(0)) == 1)
+        """,
+        OMP_PROC_BIND="true",
+        OMP_PLACES="threads",
+        FUSETUNE_NUM_THREADS="",
+    ) == 5 * ["True"]
+
+
+@needs_openmp
+@pytest.mark.parametrize("steps", [("narrow", "load"), ("load", "narrow")], ids=" then ".join)
+def test_openmp_does_not_undo_the_users_own_affinity(steps, output_of):
+    """Before OpenMP is loaded it is as under `taskset`. Afterwards the place is all the cores."""
+    code = {"narrow": "os.sched_setaffinity(0, core)", "load": LOAD_OPENMP}
+    every_core = ",".join(map(str, os.sched_getaffinity(0)))
+    assert output_of(
+        f"""
+        core = {{min(os.sched_getaffinity(0))}}
+        {"; ".join(code[step] for step in steps)}
+        before = native_threads()
+        shifted(1, threads=2)(X)
+        time.sleep(0.05)
+        (worker,) = native_threads() - before
+        print(shifted(1, threads=None).target.threads, os.sched_getaffinity(int(worker)) == core)
+        """,
+        OMP_PLACES=f"{{{every_core}}}" if steps[0] == "load" else "threads",
+        FUSETUNE_NUM_THREADS="",
+    ) == ["1", "True"]
