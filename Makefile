@@ -2,14 +2,28 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 PACKAGES := api autotune cli compiler cost_models db
+EXTRAS := mlir,cluster,postgres
 
-.PHONY: fuzz test test-all demo lint bench setup constraints
+.PHONY: fuzz test test-all test-oldest test-targets demo lint bench setup constraints
 
 test: setup
 	"$(BIN)/pytest" -n 2
 
+# MARKS=exhaustive runs only those that `make test` leaves out.
 test-all: setup
-	"$(BIN)/pytest" -n 2 -m ""
+	"$(BIN)/pytest" -n 2 -m "$(MARKS)"
+
+# The default tests, with each dependency at the lower bound that pyproject.toml gives it.
+test-oldest: .venv/bin/uv
+	"$(BIN)/uv" venv --quiet --clear --python "$(BIN)/python" .venv-oldest
+	"$(BIN)/uv" pip install --quiet --python .venv-oldest --resolution lowest-direct \
+	    --editable '.[test,$(EXTRAS)]'
+	.venv-oldest/bin/pytest $(or $(OPTIONS),-n 2)
+
+# A sample of the tests on emulated CPUs. It needs Debian's apt and qemu-user.
+test-targets: setup
+	.ci/on-cpu x86-64 $(OPTIONS)
+	.ci/on-cpu aarch64 $(OPTIONS)
 
 demo: setup
 	PATH="$(BIN):$$PATH" sh examples/demo.sh
@@ -39,7 +53,7 @@ setup: .venv/bin/uv
 	if [ "$$state" != "$$(cat .venv/installed 2>/dev/null)" ] || [ ! -d build ]; then \
 	    echo "Installing fusetune and its dependencies into .venv"; \
 	    "$(BIN)/uv" pip install --quiet --python "$(BIN)/python" --constraints constraints.txt \
-	        --reinstall-package fusetune --editable '.[dev,mlir,cluster,postgres]'; \
+	        --reinstall-package fusetune --editable '.[dev,$(EXTRAS)]'; \
 	    echo "$$state" > .venv/installed; \
 	fi
 
