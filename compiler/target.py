@@ -39,6 +39,10 @@ class Target:
     def has_fma(self) -> bool:
         return not self.is_x86 or "fma" in self.features
 
+    @property
+    def converts_float16(self) -> bool:
+        return not self.is_x86 or "f16c" in self.features
+
     def lanes(self, dtype: DType) -> int:
         return self.vector_bytes // dtype.itemsize
 

@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, lru_cache
+from pathlib import Path
 from typing import Any
 
 import llvmlite
@@ -58,6 +59,8 @@ def to_assembly(text: str, target: Target) -> str:
 
 @contextmanager
 def _parse(text: str, target: Target) -> Iterator[Any]:
+    if not target.converts_float16:
+        text += Path(__file__).with_name("float16.ll").read_text()
     # A context of its own, or every constant and type would stay for good. The module has to go
     # first, also after an error, so neither is left to the garbage collector.
     with _llvm().create_context() as context, _llvm().parse_assembly(text, context) as module:
