@@ -21,9 +21,15 @@ test-oldest: .venv/bin/uv
 	.venv-oldest/bin/pytest $(or $(OPTIONS),-n 2)
 
 # A sample of the tests on emulated CPUs. It needs Debian's apt and qemu-user.
+SAMPLE ?= 5
+TARGET_TESTS := --sample $(SAMPLE) tests/math tests/numpy/test_edge_cases.py \
+    $(patsubst %,tests/compiler/test_%.py,float16 fma kernel strided_memory tails) \
+    tests/compiler/test_random_programs.py::test_agrees_with_numpy \
+    tests/process/test_float_mode.py \
+    tests/process/test_safety.py::test_threads_compile_call_and_drop_kernels_at_once
 test-targets: setup
-	.ci/on-cpu x86-64 $(OPTIONS)
-	.ci/on-cpu aarch64 $(OPTIONS)
+	.ci/on-cpu x86-64 $(OPTIONS) $(TARGET_TESTS)
+	.ci/on-cpu aarch64 $(OPTIONS) $(TARGET_TESTS)
 
 demo: setup
 	PATH="$(BIN):$$PATH" sh examples/demo.sh

@@ -11,16 +11,16 @@ from support.shell import cli  # noqa: E402, F401
 
 def pytest_addoption(parser):
     parser.addoption("--update-golden", action="store_true", help="rewrite the golden files")
-    parser.addoption("--sample", type=int, metavar="N", help="run at most N cases of each test")
+    parser.addoption("--sample", type=int, metavar="N", help="run one in N of each test's cases")
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    if (count := config.getoption("--sample")) is None:
+    if (step := config.getoption("--sample")) is None:
         return
     chosen = set()
     for _, cases in groupby(items, lambda item: item.nodeid.partition("[")[0]):
-        chosen.update(sorted(cases, key=lambda item: zlib.crc32(item.nodeid.encode()))[:count])
+        chosen.update(sorted(cases, key=lambda item: zlib.crc32(item.nodeid.encode()))[::step])
     config.hook.pytest_deselected(items=[item for item in items if item not in chosen])
     items[:] = [item for item in items if item in chosen]
 

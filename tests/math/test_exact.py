@@ -37,8 +37,10 @@ def integer_samples(dtype):
 @pytest.mark.parametrize("dtype", INTEGERS)
 def test_integer_functions(dtype):
     x = integer_samples(dtype)
-    for op in ["sign", "reciprocal", "bitwise_count"]:
+    for op in ["sign", "bitwise_count"]:
         assert_agrees(op, x)
+    with np.errstate(all="ignore"):  # one by one, as on Arm NumPy's vector loop differs for 1 / 0
+        assert_array_equal(compute("reciprocal", x), [np.reciprocal(each) for each in x])
     for op in ["floor_divide", "remainder", "fmod", "quotient", "left_shift", "right_shift"]:
         assert_agrees(op, *all_pairs(x))
 
