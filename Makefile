@@ -21,14 +21,14 @@ test-oldest: .venv/bin/uv
 	.venv-oldest/bin/pytest $(or $(OPTIONS),-n 2)
 
 # A sample of the tests on emulated CPUs. It needs Debian's apt and qemu-user.
-# The one that is left out computes 134 million sines.
+# Those that -k leaves out would take minutes there.
 SAMPLE ?= 5
 TARGET_TESTS := --sample $(SAMPLE) tests/math tests/numpy/test_edge_cases.py \
     $(patsubst %,tests/compiler/test_%.py,float16 fma kernel strided_memory tails) \
     tests/compiler/test_random_programs.py::test_agrees_with_numpy \
     tests/process/test_float_mode.py \
     tests/process/test_safety.py::test_threads_compile_call_and_drop_kernels_at_once \
-    --deselect 'tests/math/test_accuracy.py::test_sine_and_cosine_reach_one_and_never_pass_it[f8]'
+    -k 'not (thousand or (reach_one and f8))'
 test-targets: setup
 	.ci/on-cpu x86-64 $(OPTIONS) $(TARGET_TESTS)
 	.ci/on-cpu aarch64 $(OPTIONS) $(TARGET_TESTS)
