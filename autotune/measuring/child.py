@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from fusetune.autotune.measuring.lock import machine_lock
+from fusetune.compiler.backend.affinity import share_cores_with
 from fusetune.compiler.errors import FusetuneError, cause_of
 
 _HEARTBEAT_SECONDS = 0.1
@@ -48,6 +49,7 @@ class Child:
             fcntl.fcntl(lifeline, fcntl.F_SETOWN, -self.process.pid)
             fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
         self.stop = weakref.finalize(self, _end, self.process, self._connection, our_end)
+        share_cores_with(self.process.pid)
         self.send(serve)
 
     def send(self, message: object) -> None:

@@ -24,6 +24,12 @@ def process_cores() -> set[int]:
     return own.union(*(place for each in places if own in each for place in each))
 
 
+def share_cores_with(child: int) -> None:
+    """A new process has only the cores of the thread that started it."""
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(child, process_cores())
+
+
 def openmp_may_bind() -> bool:
     return any(name in os.environ for name in _BINDING_VARIABLES)
 

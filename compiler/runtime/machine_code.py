@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fusetune.compiler.backend.jit import to_object_code
+from fusetune.compiler.float_mode import default_float_mode
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.dtypes import Array
 from fusetune.compiler.ir.index import Index
@@ -58,6 +59,7 @@ def machine_code(
     return code
 
 
+@default_float_mode()
 def _generate(program: Program, schedule: Schedule, target: Target) -> MachineCode:
     # Importing the compiler takes longer than all of a first call that finds its code on disk.
     from fusetune.compiler import pipeline

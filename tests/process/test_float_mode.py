@@ -20,3 +20,16 @@ def test_every_thread_follows_the_caller_into_a_mode_and_out_of_it(mode):
         with float_mode(mode):
             got, wanted = kernel(x, y).tobytes(), (x * y).tobytes()
         assert (got == wanted, got == usual, kernel(x, y).tobytes() == usual) == (True, False, True)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_code_that_was_compiled_in_a_mode_keeps_nothing_of_it(mode, tmp_path):
+    def function(x):
+        return x + 1e-40, x * 0.1, x * 0.7, np.spacing(x)
+
+    x, options = np.array([0, 1e-39, 1], "f4"), {"schedule": fusetune.Schedule(), "cache": tmp_path}
+    first = fusetune.jit(function, **options)
+    with float_mode(mode):
+        first(x)
+    for jitted in first, fusetune.jit(function, **options):
+        assert np.array(jitted(x)).tobytes() == np.array(function(x)).tobytes()

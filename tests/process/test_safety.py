@@ -236,3 +236,18 @@ def test_openmp_does_not_undo_the_users_own_affinity(steps, output_of):
         OMP_PLACES=f"{{{every_core}}}" if steps[0] == "load" else "threads",
         FUSETUNE_NUM_THREADS="",
     ) == ["1", "True"]
+
+
+@needs_openmp
+def test_the_tuners_worker_has_every_core_after_openmp_has_bound_its_parent(output_of):
+    assert output_of(
+        f"""
+        from fusetune.autotune.measuring.child import Child
+
+        cores = os.sched_getaffinity(0)
+        {LOAD_OPENMP}
+        child = Child(multiprocessing.connection.Connection.recv)
+        print(len(os.sched_getaffinity(0)), os.sched_getaffinity(child.process.pid) == cores)
+        """,
+        OMP_PLACES="threads",
+    ) == ["1", "True"]

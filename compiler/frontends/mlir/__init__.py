@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from fusetune.compiler.float_mode import default_float_mode
 from fusetune.compiler.frontends.mlir import control, generic, linalg, memref, scalars, tensor
 from fusetune.compiler.frontends.mlir.errors import MlirError
 from fusetune.compiler.frontends.mlir.function import Reader, Rule
@@ -16,6 +17,7 @@ RULES: dict[str, Rule] = (
 )
 
 
+@default_float_mode()
 def load_mlir(path: str | os.PathLike[str], function: str | None = None) -> Program:
     """Read a function from MLIR text or bytecode. Name it if the file has several."""
     try:

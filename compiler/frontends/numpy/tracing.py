@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fusetune.compiler.float_mode import default_float_mode
 from fusetune.compiler.frontends.numpy.memory import Storage, dtype_of, element_strides
 from fusetune.compiler.frontends.numpy.operands import array, check_class, weak_type
 from fusetune.compiler.frontends.numpy.recording import EscapeError, active, builder, record, refuse
@@ -30,6 +31,7 @@ class Varying(NamedTuple):
     has_strides: bool
 
 
+@default_float_mode()
 def trace_call(
     function: Callable[..., Any],
     parameters: Tree,
