@@ -37,6 +37,7 @@ def subprocesses(client):
     return [child for pid in pids for child in psutil.Process(pid).children()]
 
 
+@pytest.mark.exhaustive
 def test_tuning_on_a_cluster_leaves_no_process_behind(cli, client):
     line = f"tune k.py:softmax --arg f32[20,70] --trials 5 --scheduler {client.scheduler.address}"
     outcome = cli.json(line)

@@ -171,6 +171,7 @@ def test_tune_works_from_a_script_with_no_main_guard(tmp_path):
     assert (done.stdout, done.stderr) == ("started\n297.0\n", "")
 
 
+@pytest.mark.exhaustive
 def test_the_search_covers_every_kind_of_knob_and_never_repeats():
     program = fusetune.trace(softmax, np.zeros((30, 197), "f4"))  # threads may or may not pay
     model = AnalyticalModel()

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 
+@pytest.mark.exhaustive
 def test_from_an_empty_database_to_scores_and_plugins(cli):
     collect = "collect --candidates 10 --timing 0.01 --seed 13 --db t.db"
     assert cli.json(f"{collect} --seconds 0")["programs"] == 0

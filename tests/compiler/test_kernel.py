@@ -214,6 +214,7 @@ def test_a_long_sum_stays_accurate(spec, knobs):
         np.testing.assert_allclose(got, x.sum(axis, "f8"), rtol=8 * np.finfo("f4").eps)
 
 
+@pytest.mark.exhaustive
 def test_code_is_the_same_in_every_process():
     script = """if True:
         from fusetune.compiler import pipeline

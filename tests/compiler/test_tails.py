@@ -122,6 +122,7 @@ def test_every_dynamic_length(function, loop, tail, single_iter):
 
 @every_tail
 @pytest.mark.parametrize("loop", ["unrolled_vectors", "tiles"])
+@pytest.mark.exhaustive
 def test_every_static_length(loop, tail, single_iter):
     knobs = {"tail": tail, "single_iter": single_iter, **LOOPS[loop]}
     for length in LENGTHS:

@@ -67,6 +67,7 @@ def edges_in_python(program):
 
 
 @needs_headers
+@pytest.mark.exhaustive
 def test_the_pass_builds_and_decides_as_python_does(tmp_path):
     folder, build = export_mlir(MODEL, tmp_path / "pass"), tmp_path / "build"
     subprocess.run(["cmake", "-S", folder, "-B", build, f"-DMLIR_DIR={MLIR_DIR}"], check=True)

@@ -156,6 +156,7 @@ sys.exit(any([os.wait()[1] for _ in range(8)]))
 """
 
 
+@pytest.mark.exhaustive
 def test_eight_processes_create_and_write_one_database_at_once(db, program, measured):
     arguments = [db, program.to_json(), measured().to_json()]
     subprocess.run([sys.executable, "-c", WRITERS, *arguments], check=True)

@@ -46,6 +46,7 @@ def test_integer_functions(dtype):
 
 
 @pytest.mark.parametrize("dtype", ["i1", "u2", "i4", "u8"])
+@pytest.mark.exhaustive
 def test_integer_functions_that_take_a_step_for_each_bit(dtype):
     a, b = all_pairs(integer_samples(dtype))
     assert_agrees("gcd", a, b)

@@ -31,6 +31,7 @@ def test_stored_results(path):
     check_stored(fusetune.compile(fusetune.load_mlir(path)), path)
 
 
+@pytest.mark.exhaustive
 def test_stored_results_after_tuning(tmp_path):
     sizes = fusetune.spec("f32[?=8|32,?=21]")
     kernel = fusetune.tune(fusetune.load_mlir(SOFTMAX), sizes, trials=2, db=tmp_path / "db", seed=0)

@@ -22,6 +22,7 @@ def named(program, name):
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.exhaustive
 def test_upstream_computes_the_same_results(name):
     program, calls = make_case(name)
     compiled = Compiled(print_mlir(named(program, "f")), ["f"])

@@ -19,6 +19,7 @@ def in_use():
     return json.loads(text)["data"]
 
 
+@pytest.mark.exhaustive
 def test_a_model_is_promoted_only_if_no_worse_and_can_be_rolled_back(
     cli, suite, machines, trials, monkeypatch
 ):

@@ -36,6 +36,7 @@ def edit(steps):
         file.write(CHAIN.format(steps))
 
 
+@pytest.mark.exhaustive
 def test_two_real_nights_with_broken_workloads(cli, suite, trials):
     Path("crash.py").write_text("import os\nos.abort()")
     suite("typo", {"source": "crash.py:f"}, "softmax", {"source": "gone.mlir", "args": []})
@@ -62,6 +63,7 @@ def test_two_real_nights_with_broken_workloads(cli, suite, trials):
     )
 
 
+@pytest.mark.exhaustive
 def test_ten_nights_on_a_drifting_machine_raise_no_alarm(cli, suite, machines, trials):
     trials[0] = 1
     suite("softmax")
@@ -160,6 +162,7 @@ def test_each_kind_of_cpu_has_its_own_results(cli, suite, machines, trials):
     assert [each["trials"] for each in results] == [2, 2]
 
 
+@pytest.mark.exhaustive
 def test_slices_go_where_they_promise_most(cli, suite, machines, monkeypatch):
     order, tune = [], job.Job.tune
 
@@ -181,6 +184,7 @@ def test_slices_go_where_they_promise_most(cli, suite, machines, monkeypatch):
     assert junit_cases()["the night"] == ["error"]
 
 
+@pytest.mark.exhaustive
 def test_the_budget_ends_a_measurement_that_hangs(cli, suite, machines):
     machines.slowdown = lambda *_: time.sleep(3600)
     suite("softmax", "bump", budget="5s")
@@ -209,6 +213,7 @@ def test_a_step_after_the_deadline_is_not_begun():
     assert clock.run_until(time.monotonic() + 60, lambda: 7) == 7
 
 
+@pytest.mark.exhaustive
 def test_a_workload_with_no_working_schedule_fails_and_its_candidates_replay(
     cli, suite, machines, trials
 ):

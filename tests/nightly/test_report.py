@@ -35,6 +35,7 @@ def browser():
         yield opened
 
 
+@pytest.mark.exhaustive
 def test_the_page_shows_everything_offline_and_names_as_text(cli, suite, machines, trials, browser):
     def texts(selector):
         return [each.text for each in browser.find_elements("css selector", selector)]

@@ -146,6 +146,7 @@ def test_value_ranges_and_real_inputs(cli):
         load_workload("k.py:softmax", ["i8[9]"], [(200, 300)])
 
 
+@pytest.mark.exhaustive
 def test_code_that_never_ends_is_given_up_with_all_that_it_started(cli, suite):
     sleeper = "subprocess.Popen(['sleep', '999'])"
     Path("k.py").write_text(

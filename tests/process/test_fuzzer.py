@@ -32,6 +32,7 @@ def test_a_record_gives_its_case_again(seed):
     assert str(Case.drawn(Draw.from_record(draw.record))) == str(case)
 
 
+@pytest.mark.exhaustive
 def test_a_crash_shrinks_to_its_cause_and_replays(tmp_path, monkeypatch, capfd):
     def is_faulty(case):
         return ".transpose" in case.written.source and case.schedule.tail is not None

@@ -70,6 +70,7 @@ def start(line, **options):
     return subprocess.Popen(command, **pipes, **options)
 
 
+@pytest.mark.exhaustive
 def test_twenty_kills_lose_nothing_and_leave_nobody(cli, tmp_path):
     def reported():
         return Path("log").read_text().count("trial ")
@@ -113,6 +114,7 @@ def test_a_child_in_an_endless_loop_ends_with_its_parent(tmp_path):
     [(TUNE, signal.SIGINT, 130), ("nightly suite.toml", signal.SIGTERM, 143)],
     ids=["tune", "nightly"],
 )
+@pytest.mark.exhaustive
 def test_a_signal_stops_cleanly_with_the_best_so_far(cli, line, number, status):
     Path("suite.toml").write_text(SUITE)
     Store.open("t.db").close()
@@ -130,6 +132,7 @@ def test_a_signal_stops_cleanly_with_the_best_so_far(cli, line, number, status):
     assert {each["status"] for each in cli.json("history --db t.db")} == {"ok"}
 
 
+@pytest.mark.exhaustive
 def test_a_full_disk_is_one_error_and_the_next_run_goes_on(cli):
     Store.open("t.db").close()
     run = start(TUNE, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (120_000,) * 2))
