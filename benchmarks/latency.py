@@ -65,20 +65,11 @@ def main():
 
         names = options.only.split(",")
         seconds(FIRST_CALL.format(names[0]), repeats=1)
-        for call, goal in [
-            ("f(x, x)", " (at most 3)"),
-            ("f(x, 0.5)", ""),
-            ("f(x, y=x)", ""),
-            ("g((x, x))", ""),
-            ("layer.scale(x)", ""),
-            ("x * x + 1", " (NumPy itself)"),
-        ]:
-            print(f"warm call {call:<14}{1e6 * seconds(WARM_CALL.format(call)):8.2f} µs{goal}")
-        for name, then, goal in [
-            ("import", "", " (at most 100)"),
-            ("import and decorate", "fusetune.jit(abs)", ""),
-        ]:
-            print(f"{name:<24}{1e3 * seconds(IMPORT.format(then)):8.1f} ms{goal}")
+        for call in ["f(x, x)", "f(x, 0.5)", "f(x, y=x)", "g((x, x))", "layer.scale(x)"]:
+            print(f"warm call {call:<14}{1e6 * seconds(WARM_CALL.format(call)):8.2f} µs")
+        print(f"{'NumPy: x * x + 1':<24}{1e6 * seconds(WARM_CALL.format('x * x + 1')):8.2f} µs")
+        for name, then in [("import", ""), ("import and decorate", "fusetune.jit(abs)")]:
+            print(f"{name:<24}{1e3 * seconds(IMPORT.format(then)):8.1f} ms")
 
         print(f"\n{'first call, ms':<24}{'no cache':>8}{'cached':>8}")
         rows = []
@@ -88,7 +79,7 @@ def main():
             rows.append((1e3 * seconds(script), 1e3 * seconds(script, cache)))
             print(f"{name:<24}{rows[-1][0]:8.0f}{rows[-1][1]:8.0f}")
         cold, cached = map(statistics.median, zip(*rows, strict=True))
-        print(f"{'median':<24}{cold:8.0f}{cached:8.0f} (at most 500 and 50)")
+        print(f"{'median':<24}{cold:8.0f}{cached:8.0f}")
 
 
 if __name__ == "__main__":

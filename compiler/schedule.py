@@ -1,4 +1,4 @@
-"""How to compute a program. Every schedule is legal: a knob applies wherever it can."""
+"""How to compute a program. Any schedule fits any program: a knob applies wherever it can."""
 
 from __future__ import annotations
 

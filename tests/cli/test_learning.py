@@ -1,5 +1,7 @@
 from pathlib import Path
 
+import pytest
+
 
 @pytest.mark.exhaustive
 def test_from_an_empty_database_to_scores_and_plugins(cli):
