@@ -6,11 +6,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fusetune.autotune.compiling import compile
     from fusetune.autotune.jit import jit
-    from fusetune.autotune.jit.variants import PerformanceWarning
     from fusetune.autotune.reporting.history import history
     from fusetune.autotune.tracing import trace
     from fusetune.autotune.tuner import tune
-    from fusetune.compiler.errors import ArgumentError, CheckError, FusetuneError, TraceError
+    from fusetune.compiler.errors import (
+        ArgumentError,
+        CheckError,
+        FusetuneError,
+        PerformanceWarning,
+        TraceError,
+    )
     from fusetune.compiler.frontends.mlir import load_mlir
     from fusetune.compiler.frontends.specs import parse_spec as spec
     from fusetune.compiler.fusion.control import operand_limit
@@ -54,7 +59,7 @@ _HOMES = {
     "FusetuneError": "compiler.errors:FusetuneError",
     "Kernel": "compiler.runtime.kernel:Kernel",
     "Knobs": "compiler.schedule:Knobs",
-    "PerformanceWarning": "autotune.jit.variants:PerformanceWarning",
+    "PerformanceWarning": "compiler.errors:PerformanceWarning",
     "Program": "compiler.ir.program:Program",
     "Schedule": "compiler.schedule:Schedule",
     "StoreError": "db.errors:StoreError",

@@ -119,6 +119,11 @@ def _require_memory_to_check(program: Program, sizes: Mapping[str, int]) -> None
     require_memory("checking the results", program, sizes, needed)
 
 
+def replica(array: Array) -> Array:
+    """A copy with the same strides and alignment."""
+    return _unpacked(*_packed(array))
+
+
 def _packed(array: Array) -> tuple[Array, tuple[int, ...], int, int, int]:
     """Pickle forgets strides and alignment, and times depend on both."""
     low, high = byte_bounds(array)

@@ -29,6 +29,10 @@ class InvalidProgramError(FusetuneError):
     """The verifier found a program that breaks the rules of the IR."""
 
 
+class PerformanceWarning(UserWarning):
+    """A jitted function gives the right answer, but no faster than without."""
+
+
 def cause_of(error: Exception) -> str:
     """Our errors explain themselves. Any other needs its kind."""
     return str(error) if isinstance(error, FusetuneError) else f"{type(error).__name__}: {error}"

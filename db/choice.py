@@ -4,8 +4,14 @@ The winners of a program need not have met: they may come from a merge, or from 
 So the title is handed on through them in order of time, and being newer earns nothing.
 """
 
+import json
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
+
+from fusetune.compiler.ir.sizes import Sizes
+
+_FAR = 8  # a schedule for sizes that are smaller by this factor is no guide
 
 Execute = Callable[[str, Mapping[str, object]], Sequence[Sequence[Any]]]
 
@@ -17,7 +23,7 @@ SELECT id FROM measurements WHERE {_COMPARABLE} AND seconds IS NOT NULL ORDER BY
 """
 # The `+ 0` makes it go by the index of schedules, and not through all trials of the program.
 _RECORDS = f"""
-SELECT id, schedule_id, run, role, status, seconds / nullif(reference, 0) FROM measurements
+SELECT id, schedule_id, run, role, status, seconds / nullif(reference, 0), timings FROM measurements
 WHERE schedule_id IN (SELECT schedule_id FROM measurements WHERE {_COMPARABLE} AND role = 'winner')
 AND program_id + 0 = {_PROGRAM} AND target_id = {_TARGET}
 AND (codegen_version = :version AND role IN ('winner', 'finalist', 'default')
@@ -35,16 +41,22 @@ class Record(NamedTuple):
     role: str
     status: str
     share: float | None
+    timings: str | None
 
 
-def best_id(execute: Execute, program: str, target: str, codegen_version: int) -> int | None:
+def best_id(
+    execute: Execute, program: str, target: str, codegen_version: int, sizes: Sizes = ()
+) -> int | None:
     """The holder under the latest version that has one, else this version's fastest.
 
     The trials of a run that did not finish are no match for a winner, however old that is.
     """
     for version in range(codegen_version, -1, -1):
-        if found := holder(records(execute, program, target, version, codegen_version)):
+        history = records(execute, program, target, version, codegen_version)
+        if found := holder(_nearest(history, sizes) if sizes else history):
             return found.id
+        if sizes and holder(history):
+            return None
     return fastest_id(execute, program, target, codegen_version)
 
 
@@ -77,3 +89,20 @@ def holder(history: Sequence[Record]) -> Record | None:
         if is_winner and (found is None or takes_over(each, found)):
             found = each
     return found
+
+
+def _nearest(history: Sequence[Record], sizes: Sizes) -> list[Record]:
+    """Without the winners for other example sizes than the nearest."""
+
+    def gaps(example: Any) -> list[float]:
+        measured = dict(example["sizes"])
+        return [math.log(max(size, 1) / max(measured.get(name, size), 1)) for name, size in sizes]
+
+    def distance(record: Record) -> float:
+        found = (each for each in map(gaps, json.loads(record.timings or "[]")))
+        near = (max(map(abs, each)) for each in found if max(each) < math.log(_FAR))
+        return min(near, default=math.inf)
+
+    distances = {each.id: distance(each) for each in history if each.role == "winner"}
+    least = min({*distances.values()} - {math.inf}, default=None)
+    return [each for each in history if distances.get(each.id, least) == least]

@@ -6,29 +6,59 @@ Importing SQLAlchemy takes longer than most compiles, so a SQLite file is read w
 import os
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from platformdirs import user_data_path
 
 from fusetune.compiler.errors import FusetuneError
+from fusetune.compiler.ir.sizes import Sizes
 from fusetune.compiler.schedule import Schedule
 from fusetune.compiler.target import Target
-from fusetune.db.choice import best_id
+from fusetune.db.choice import Execute, best_id
 
 _PATIENCE_SECONDS = 5.0
 _BUSY_SECONDS = 0.005  # SQLite's own pauses grow so long that a busy writer would always be first
 _silent_servers: set[str] = set()  # not asked again
 
 _SCHEDULE = """
-SELECT definition FROM schedules WHERE id = (SELECT schedule_id FROM measurements WHERE id = ?)
+SELECT definition FROM schedules WHERE id = (SELECT schedule_id FROM measurements WHERE id = :id)
+"""
+_SIGNATURES = """
+SELECT signature FROM programs
+WHERE EXISTS (SELECT 1 FROM measurements WHERE program_id = programs.id)
 """
 
 
+T = TypeVar("T")
+
+
 def best_schedule(
-    db: str | os.PathLike[str] | None, program: str, target: Target, codegen_version: int
+    db: str | os.PathLike[str] | None,
+    program: str,
+    target: Target,
+    codegen_version: int,
+    sizes: Sizes = (),
 ) -> Schedule | None:
-    """None also if the database is missing, damaged or out of reach, or stays locked."""
+    """For a program with open sizes: of those that were tuned nearest to `sizes`."""
+
+    def read(execute: Execute) -> Schedule | None:
+        number = best_id(execute, program, target.key, codegen_version, sizes)
+        found = execute(_SCHEDULE, {"id": number}) if number is not None else ()
+        return Schedule.from_json(found[0][0]) if found else None
+
+    return _ask(db, read)
+
+
+def stored_signatures(db: str | os.PathLike[str] | None) -> set[str]:
+    """The dtypes and shapes of the arguments of each program that has been tuned."""
+    return _ask(db, lambda execute: {row[0] for row in execute(_SIGNATURES, {})}) or set()
+
+
+def _ask(db: str | os.PathLike[str] | None, read: Callable[[Execute], T]) -> T | None:
+    """None if the database is missing, damaged or out of reach, or stays locked."""
     if db is None:
         db = os.environ.get("FUSETUNE_DB") or user_data_path("fusetune") / "tuning.db"
     with suppress(FusetuneError, OSError, ValueError, TypeError):
@@ -40,45 +70,43 @@ def best_schedule(
                 from fusetune.db.location import locate
 
                 if (file := locate(db).file) is None:
-                    return _from_server(db, program, target, codegen_version)
+                    return _from_server(db, read)
                 db = file
         file = Path(os.path.abspath(os.path.expanduser(db)))
         if file.is_file():
-            return _from_file(file, program, target, codegen_version)
+            return _from_file(file, read)
     return None
 
 
-def _from_file(file: Path, program: str, target: Target, codegen_version: int) -> Schedule | None:
+def _from_file(file: Path, read: Callable[[Execute], T]) -> T | None:
     import sqlite3
 
     from fusetune.db import journal
-
-    def read(connection: sqlite3.Connection) -> Schedule | None:
-        connection.execute("BEGIN")  # one wait for the lock, and one state for all queries
-        where = program, target.key, codegen_version
-        number = best_id(lambda *query: connection.execute(*query).fetchall(), *where)
-        found = connection.execute(_SCHEDULE, [number]).fetchall()
-        return Schedule.from_json(found[0][0]) if found else None
 
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while True:
         try:
             with journal.reading(file, _BUSY_SECONDS) as connection:
-                return read(connection)
+                connection.execute("BEGIN")  # one wait for the lock, and one state for all queries
+                return read(lambda *query: connection.execute(*query).fetchall())
         except sqlite3.Error as error:
             if not journal.is_passing(error) or time.monotonic() > deadline:
                 return None
 
 
-def _from_server(url: str, program: str, target: Target, codegen_version: int) -> Schedule | None:
+def _from_server(url: str, read: Callable[[Execute], T]) -> T | None:
+    from fusetune.db.database import executor
     from fusetune.db.store import Store
 
-    answers: list[Schedule | None] = []
+    answers: list[T] = []
 
     def ask() -> None:
-        with suppress(FusetuneError), Store.open(url, create=False) as store:
-            best = store.best(program, target, codegen_version)
-            answers.append(best.schedule if best else None)
+        with (
+            suppress(FusetuneError),
+            Store.open(url, create=False) as store,
+            store.database.reading() as connection,
+        ):
+            answers.append(read(executor(connection)))
 
     if url not in _silent_servers:
         (thread := threading.Thread(target=ask, daemon=True)).start()

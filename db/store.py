@@ -11,6 +11,7 @@ from typing import Any, Self
 from sqlalchemy import ColumnElement, Double, Select, Table, func, select
 
 from fusetune.compiler.ir.program import Program
+from fusetune.compiler.ir.sizes import Sizes
 from fusetune.compiler.target import Target
 from fusetune.db import rows, tables
 from fusetune.db.choice import best_id
@@ -120,10 +121,12 @@ class Store:
             found = {tuple(row) for query in queries for row in connection.execute(query)}
         return self._with_ids([number for _, number in heapq.nlargest(limit, found)])[::-1]
 
-    def best(self, program: str, target: Target, codegen_version: int) -> Measurement | None:
+    def best(
+        self, program: str, target: Target, codegen_version: int, sizes: Sizes = ()
+    ) -> Measurement | None:
         """What `jit` uses. It may be a winner of an earlier version, with that version's time."""
         with self.database.reading() as connection:
-            number = best_id(executor(connection), program, target.key, codegen_version)
+            number = best_id(executor(connection), program, target.key, codegen_version, sizes)
         found = [] if number is None else self._fetch(_select().where(_measured.id == number))
         return found[0] if found else None
 

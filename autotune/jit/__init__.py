@@ -1,4 +1,4 @@
-"""The decorator."""
+"""The decorator. `docs/evaluator.md` says how its parts work together."""
 
 from fusetune.autotune.jit.function import Jitted, jit
 

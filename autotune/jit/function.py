@@ -1,46 +1,61 @@
-"""`fusetune.jit`: a function that compiles itself for the arguments that it meets."""
+"""`fusetune.jit`: the same function, with its array work in kernels."""
 
 import os
+import sys
 import warnings
-from collections.abc import Callable, Sequence
-from functools import partial, update_wrapper
+from collections.abc import Callable
+from functools import partial, reduce, update_wrapper
+from types import FunctionType
 from typing import Any, overload
 
-from fusetune.autotune.jit.calls import FLOAT, INT, Invocation
-from fusetune.autotune.jit.options import JitSettings
-from fusetune.autotune.jit.variants import PerformanceWarning, Variant, Variants
+from fusetune.autotune.jit.kernels import Kernels
+from fusetune.autotune.jit.regions import Region, Surroundings
+from fusetune.autotune.jit.residue import MISS
+from fusetune.autotune.jit.settings import JitSettings
 from fusetune.autotune.tracing import undecorated
-from fusetune.compiler.backend.host import host_target
-from fusetune.compiler.backend.jit import compiler_lock
-from fusetune.compiler.errors import ArgumentError
-from fusetune.compiler.frontends.numpy import inlined
-from fusetune.compiler.ir import trees
-from fusetune.compiler.runtime.aliasing import OverlapError
+from fusetune.compiler.errors import ArgumentError, PerformanceWarning
+from fusetune.compiler.frontends.numpy.recording import active
+from fusetune.compiler.frontends.python.entries import record_call
+from fusetune.compiler.frontends.python.syntax.world import Place, Transparent
 from fusetune.compiler.runtime.cache import CacheChoice
-from fusetune.compiler.runtime.dispatch import Dispatcher, Key, Launcher, adapted, leaves_of
 from fusetune.compiler.runtime.kernel import Kernel
 from fusetune.compiler.schedule import Schedule
 from fusetune.cost_models.protocol import CostModel
 
 
-class Jitted(Dispatcher):
+class Jitted(Transparent):
     __qualname__: str
     __wrapped__: Callable[..., Any]
 
-    def __init__(self, function: Callable[..., Any], options: JitSettings) -> None:
+    def __init__(self, function: Callable[..., Any], settings: JitSettings) -> None:
         if not callable(function) or isinstance(function, type | staticmethod):
             raise ArgumentError(
                 f"jit takes a function, not a {type(function).__name__}: give options by name, "
                 "and put @staticmethod or @classmethod above it"
             )
-        update_wrapper(self, undecorated(function))
-        super().__init__()
-        self._options, self._variants = options, Variants()
+        function = undecorated(function)
+        update_wrapper(self, function, updated=("__dict__",) * isinstance(function, FunctionType))
+        self._kernels, self._has_warned = Kernels(settings), False
+        self._region = self._new_region(Surroundings(self._kernels, self._warn))
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        for function in self._region.root.functions:
+            if (result := function(args, kwargs)) is not MISS:
+                return result
+        if active():  # `trace` is running
+            return self.__wrapped__(*args, **kwargs)
+        return self._region.start(args, kwargs)
 
     @property
     def kernels(self) -> list[Kernel]:
         """What has been compiled so far."""
-        return [each.kernel for each in self._variants.all]
+        return list(self._kernels.all.values())
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+        """By source line: what this call runs as kernels, what stays in Python, and why."""
+        from fusetune.autotune.jit.rehearsal import explanation
+
+        return explanation(self._new_region, self._kernels, args, kwargs)
 
     def tune(
         self,
@@ -51,69 +66,55 @@ class Jitted(Dispatcher):
         seed: int | None = None,
         **kwargs: Any,
     ) -> Kernel:
-        """Tune for this call and store the measurements. Calls like it use the winner at once."""
-        from fusetune.autotune.tuner import run_tuning
-        from fusetune.autotune.workload import Workload
-        from fusetune.cost_models.plugins import load_cost_model
-        from fusetune.db.store import Store
+        """Tune each kernel of this call and store the measurements. Gives the slowest kernel."""
+        from fusetune.autotune.jit.rehearsal import tune_kernels
 
-        call = Invocation(
-            self.__wrapped__, args, kwargs, leaves_of(args, kwargs), self._options.contract
-        )
-        with compiler_lock:
-            traced = self._variants.trace(call, fix_shapes=True)
-        options = self._options
-        workload = Workload(traced.program, None, [call.arrays(traced.passed)])
-        target, model = host_target(options.threads), load_cost_model(options.cost_model)
-        with Store.open(options.db) as store:
-            outcome = run_tuning(
-                workload, store, target, model, trials=trials, seconds=seconds, seed=seed
+        try:
+            return tune_kernels(
+                self._new_region, self._kernels, args, kwargs, trials, seconds, seed
             )
-        if outcome.interrupted:
-            raise KeyboardInterrupt
-        with compiler_lock:
-            kernel = options.kernel(traced.program, outcome.schedule)
-            self._variants.add(Variant(call.family, traced, kernel))
-            self._launchers.clear()
-        return kernel
+        finally:
+            self._region.forget_paths()
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else _Method(self, instance)
 
-    def __reduce__(self) -> str:
-        """By name, as a function is, so that a pool of processes can take it."""
-        return self.__qualname__
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """By name, as a function is, where another process can find that. Else as its parts."""
+        function, settings = self.__wrapped__, self._kernels.settings
+        names = getattr(self, "__qualname__", "").split(".")
+        module = sys.modules.get(self.__module__)
+        if reduce(lambda owner, name: getattr(owner, name, None), names, module) is not self:
+            return Jitted, (function, settings)
+        if self.__module__ != "__main__" or not isinstance(function, FunctionType):
+            return self.__qualname__
+        # pickle finds this twin by its name, and cloudpickle sends it whole.
+        twin = vars(self).setdefault("_twin", _renamed(function, f"{self.__qualname__}._twin"))
+        return _restored, (twin, self.__qualname__, settings)
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "_twin" or self.__reduce__() == self.__qualname__:
+            raise AttributeError(f"'function' object has no attribute '{name}'")
+        return vars(self)[name]
 
     def __repr__(self) -> str:
         return f"<fusetune.jit of {self.__wrapped__!r}>"
 
-    def _new_launcher(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], key: Key, leaves: Sequence[Any]
-    ) -> Launcher:
-        if function := inlined(self.__wrapped__):
-            return lambda _: function(*args, **kwargs)
-        call = Invocation(self.__wrapped__, args, kwargs, leaves, self._options.contract)
-        with compiler_lock:
-            _, traced, kernel = self._variants.find(call) or self._compile(call)
-            passed = [call.places[number] for number in traced.passed]
-            pinned = [call.places[number] for number, kind in traced.fixed if kind in (INT, FLOAT)]
-            launcher = adapted(kernel.launcher(call.arrays(traced.passed)), leaves, passed, pinned)
-            if traced.program.updated:
-                launcher = _or_numpy(launcher, self.__wrapped__, call.as_written, call.keywords)
-            return self._remember(key, launcher)
+    def _new_region(self, around: Surroundings) -> Region:
+        function = self.__wrapped__
+        code = getattr(function, "__code__", None)
+        name = getattr(function, "__name__", type(function).__name__)
+        file, line = (code.co_filename, code.co_firstlineno) if code else ("<unknown>", 1)
+        place = Place(file, line, name, str(self.__module__))
+        return Region(partial(record_call, function), lambda a, k: function(*a, **k), place, around)
 
-    def _call_without_key(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if function := inlined(self.__wrapped__):
-            return function(*args, **kwargs)
-        return super()._call_without_key(args, kwargs)
-
-    def _compile(self, call: Invocation) -> Variant:
-        traced = self._variants.trace(call)
-        variant = Variant(call.family, traced, self._options.kernel(traced.program))
-        if self._variants.add(variant):
-            self._launchers.clear()  # which would keep the old one's code in memory
-        self._variants.count(call, traced)
-        return variant
+    def _warn(self, problem: str) -> None:
+        if not self._has_warned:
+            self._has_warned, frame, level = True, sys._getframe(), 1
+            while frame.f_back and _is_ours(frame.f_globals):
+                frame, level = frame.f_back, level + 1
+            message = f"{self._region.place.function}: {problem}. See its .explain()."
+            warnings.warn(message, PerformanceWarning, stacklevel=level)
 
 
 class _Method(partial[Any]):
@@ -121,36 +122,47 @@ class _Method(partial[Any]):
 
     func: Jitted
 
-    def tune(self, /, *args: Any, **kwargs: Any) -> Kernel:
-        return Jitted.tune(self.func, *self.args, *args, **kwargs)
-
     def __getattr__(self, name: str) -> Any:
+        if name in ("tune", "explain"):
+            return partial(getattr(self.func, name), *self.args)
+        if name in ("__self__", "__func__"):
+            return self.func if name == "__func__" else self.args[0]
         if name not in ("__name__", "__qualname__", "kernels"):
             raise AttributeError(name)
         return getattr(self.func, name)
 
+    def __eq__(self, other: object) -> bool:
+        return type(other) is _Method and self.func is other.func and self.args[0] is other.args[0]
 
-def _or_numpy(
-    launch: Launcher, function: Callable[..., Any], parameters: trees.Tree, keywords: Sequence[str]
-) -> Launcher:
-    """Where a written argument overlaps another, the order of NumPy's own steps decides."""
+    def __hash__(self) -> int:
+        return hash((self.func, id(self.args[0])))
 
-    def launcher(leaves: Sequence[Any]) -> Any:
-        try:
-            return launch(leaves)
-        except OverlapError as error:
-            warnings.warn(f"{error}, so it runs uncompiled", PerformanceWarning, stacklevel=3)
-        values = trees.unflatten(parameters, leaves)
-        count = len(values) - len(keywords)
-        return function(*values[:count], **dict(zip(keywords, values[count:], strict=True)))
 
-    return launcher
+def _is_ours(names: dict[str, Any]) -> bool:
+    return names.get("MISS") is MISS or str(names.get("__name__")).startswith("fusetune.")
+
+
+def _renamed(function: FunctionType, name: str) -> FunctionType:
+    parts = function.__globals__, function.__name__, function.__defaults__, function.__closure__
+    twin = FunctionType(function.__code__, *parts)
+    twin.__kwdefaults__, twin.__qualname__ = function.__kwdefaults__, name
+    return twin
+
+
+def _restored(twin: FunctionType, name: str, settings: JitSettings) -> Jitted:
+    jitted = Jitted(twin, settings)
+    jitted.__qualname__ = name
+    return jitted
 
 
 @overload
 def jit(function: Callable[..., Any], /, **options: Any) -> Jitted: ...
+
+
 @overload
 def jit(**options: Any) -> Callable[[Callable[..., Any]], Jitted]: ...
+
+
 def jit(  # type: ignore[misc]
     function: Callable[..., Any] | None = None,
     /,
@@ -161,10 +173,12 @@ def jit(  # type: ignore[misc]
     cost_model: str | os.PathLike[str] | CostModel | None = None,
     cache: CacheChoice = True,
     contract: bool = False,
+    strict: bool = False,
 ) -> Any:
-    """Compile a NumPy function on its first call, and again when its arguments look different.
+    """The same function, with its array work compiled. What cannot be compiled runs in Python.
 
-    It gets `schedule`, else the best one in `db`, else the choice of `cost_model`.
+    A kernel gets `schedule`, else the best one in `db`, else the choice of `cost_model`. Under
+    `strict`, a call that is not one kernel from start to end raises TraceError.
     """
-    options = JitSettings(schedule, threads, db, cost_model, cache, contract)
-    return partial(Jitted, options=options) if function is None else Jitted(function, options)
+    settings = JitSettings(schedule, threads, db, cost_model, cache, contract, strict)
+    return partial(Jitted, settings=settings) if function is None else Jitted(function, settings)

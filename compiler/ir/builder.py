@@ -120,6 +120,12 @@ class ProgramBuilder:
         point = {loop_name(axis): index for axis, index in enumerate(operand.map)}
         return self._views[operand.value].substitute(point)
 
+    def whole_of(self, value: Value) -> Value:
+        """The tensor that a transposed view shows all of. Any other is itself."""
+        source, indices = self._views.get(value, (value, None))
+        is_transposed = indices is not None and {*indices} == {*identity_map(len(value.shape))}
+        return source if is_transposed and self.resolve(source.size - value.size) == 0 else value
+
     def broadcast(self, value: Value, shape: Shape) -> Value:
         """NumPy's broadcast, for a shape that is known to fit."""
         missing = len(shape) - len(value.shape)

@@ -20,7 +20,9 @@ _idle: dict[int, list[memoryview]] = {}
 _leases: dict[int, tuple[weakref.ref[Array], memoryview]] = {}
 
 
-def allocate(shape: tuple[int, ...], dtype: np.dtype[Any], size: int) -> Array:
+def allocate(
+    shape: tuple[int, ...], dtype: np.dtype[Any], size: int, strides: tuple[int, ...] | None = None
+) -> Array:
     """An uninitialised array of `size` bytes that shares memory with no other."""
     size += -size % (1 << max(size.bit_length() - 4, 12))  # so that similar sizes share blocks
     try:
@@ -31,7 +33,7 @@ def allocate(shape: tuple[int, ...], dtype: np.dtype[Any], size: int) -> Array:
     owner = np.frombuffer(block, np.uint8)
     lease = weakref.ref(owner, _give_back)
     _leases[id(lease)] = lease, block
-    return np.ndarray(shape, dtype, owner)
+    return np.ndarray(shape, dtype, owner, 0, strides)
 
 
 def _new_block(size: int) -> memoryview:

@@ -24,12 +24,12 @@ def entry_point(address: int, releases_gil: bool, cache: DiskCache | None) -> Ca
     return _function("releasing_gil" if releases_gil else "holding_gil", address, cache)
 
 
-def fingerprinter() -> Callable[[tuple[Any, ...]], bytes]:
+def fingerprinter(cache: DiskCache | None = None) -> Callable[[tuple[Any, ...]], bytes]:
     """Packs the classes, dtypes, shapes and strides of plain arrays, floats and ints.
 
     It gives no bytes if anything else is among them.
     """
-    return _function("fingerprint", (np.ndarray, float, int), None)
+    return _function("fingerprint", (np.ndarray, float, int), cache)
 
 
 def _function(method: str, state: object, cache: DiskCache | None) -> Callable[..., Any]:

@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fusetune.compiler.backend.host import host_target
 from fusetune.compiler.backend.jit import Library, compiler_lock
 from fusetune.compiler.errors import ArgumentError, CheckError
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir import trees
 from fusetune.compiler.ir.dtypes import Array
+from fusetune.compiler.ir.printer import print_type
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.sizes import bind_sizes
 from fusetune.compiler.ir.structured import Argument, row_major
@@ -37,6 +39,7 @@ from fusetune.compiler.target import Target
 
 _LONG_WORK = 20_000  # points. Below this, getting the GIL back could take longer than the work.
 
+Order = tuple[int, ...]
 _Allocation = tuple[Callable[..., Array], tuple[Any, ...]]
 
 
@@ -59,15 +62,15 @@ class Kernel(Dispatcher):
             self._code = code = machine_code(program, schedule, target, cache)
             self._library = Library(code.object_code, code.entry)
             self._pool = POOL.address("run", cache) if code.uses_threads else 0
-        self.keys = tuple(code.keys)
+        self.keys, self.in_place = tuple(code.keys), tuple(code.in_place)
         self._launches: dict[tuple[Any, ...], _Launch] = {}
 
     def run(self, arrays: Sequence[Array], clock: Array | None = None) -> list[Array]:
         """One array for each of the program's results. No argument is changed."""
         key = tuple([(each.dtype, each.shape, each.strides) for each in arrays])
         if (launch := self._launches.get(key)) is None:
-            if misfits := self._misfits(arrays):
-                return self._run_on_copies(arrays, misfits, clock)
+            if others := misfits(self.program, arrays):
+                return self._run_on_copies(arrays, others, clock)
             if len(self._launches) >= MOST_KEYS:
                 self._launches.clear()
             launch = self._launches[key] = self._prepare(arrays)
@@ -82,10 +85,13 @@ class Kernel(Dispatcher):
         self.run(arrays, clock)
         return list(np.diff(clock @ [10**9, 1]) / 1e9) if len(self.keys) > 1 else []
 
-    def launcher(self, examples: Sequence[Array]) -> Launcher:
-        """Does what the function does, given arrays of just these dtypes, shapes and strides."""
+    def launcher(self, examples: Sequence[Array], orders: Sequence[Order] = ()) -> Launcher:
+        """Does what the function does, given arrays of just these dtypes, shapes and strides.
+
+        A result with an order is an array whose axes, taken in that order, are the program's.
+        """
         program, returns = self.program, self.program.interface.returns
-        launch = None if self._misfits(examples) else self._prepare(examples)
+        launch = None if misfits(program, examples) else self._prepare(examples, orders)
         if launch and returns == 0 and len(program.results) == 1 and not program.updated:
             return self._launcher_of_one_result(launch)
         updated = list(enumerate(program.updated, len(program.results) - len(program.updated)))
@@ -109,7 +115,12 @@ class Kernel(Dispatcher):
         return launcher
 
     def __repr__(self) -> str:
-        return f"<fusetune.Kernel {self.program.name} for {self.target}>"
+        results = ", ".join(map(print_type, self.program.results))
+        return f"<fusetune.Kernel {self.program.name}({self.program.signature}) -> {results} for {self.target}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It is compiled anew, for the CPU that it arrives on."""
+        return _for_this_cpu, (self.program, self.schedule, self.target.threads)
 
     def _launcher_of_one_result(self, launch: _Launch) -> Launcher:
         """The most common case, in which a list and a loop would take a third of the time."""
@@ -177,36 +188,23 @@ class Kernel(Dispatcher):
             raise ArgumentError(f"{name} takes Python ints only up to {LARGEST_INT:,} at run time")
         return self._remember(key, adapted(launch, leaves, passed, pinned))
 
-    def _misfits(self, arrays: Sequence[Array]) -> list[int]:
-        """The arguments that lie in memory in another way than the code expects."""
-        sizes = bind_sizes(self.program, arrays)
-
-        def fits(argument: Argument, array: Array) -> bool:
-            strides = argument.strides or row_major(argument.value.shape)
-            steps = zip(array.shape, array.strides, strides, strict=True)
-            return array.dtype.isnative and all(
-                n < 2 or not array.size or got == ix.evaluate(want, sizes) * array.itemsize
-                for n, got, want in steps
-            )
-
-        return [n for n, fit in enumerate(map(fits, self.program.arguments, arrays)) if not fit]
-
     def _run_on_copies(
-        self, arrays: Sequence[Array], misfits: list[int], clock: Array | None
+        self, arrays: Sequence[Array], others: list[int], clock: Array | None
     ) -> list[Array]:
         kernel, copies = self, list(arrays)
-        if any(self.program.arguments[number].strides for number in misfits):
+        if any(self.program.arguments[number].strides for number in others):
             with compiler_lock:
-                kernel, misfits = self._row_major, list(range(len(arrays)))
-        for number in misfits:
+                kernel, others = self._row_major, list(range(len(arrays)))
+        for number in others:
             copies[number] = np.asarray(arrays[number], arrays[number].dtype.newbyteorder("="), "C")
         return kernel.run(copies, clock if kernel is self else None)
 
-    def _prepare(self, arrays: Sequence[Array]) -> _Launch:
+    def _prepare(self, arrays: Sequence[Array], orders: Sequence[Order] = ()) -> _Launch:
         program, code = self.program, self._code
         sizes = {**bind_sizes(program, arrays), "threads": self.target.threads}
         shapes = [tuple(ix.evaluate(n, sizes) for n in value.shape) for value in program.results]
-        results = map(_allocation, shapes, (value.dtype.numpy for value in program.results))
+        dtypes = [value.dtype.numpy for value in program.results]
+        results = map(_allocation, shapes, dtypes, [*orders, *[()] * len(shapes)])
         scratch_bytes = ix.evaluate(code.scratch_bytes, sizes)
         scratch = _allocation((scratch_bytes,), np.dtype(np.uint8)) if scratch_bytes else None
         ops = program.ops
@@ -225,11 +223,33 @@ class Kernel(Dispatcher):
         return Kernel(program, self.schedule, self.target, self._cache)
 
 
-def _allocation(shape: tuple[int, ...], dtype: np.dtype[Any]) -> _Allocation:
-    size = math.prod(shape) * dtype.itemsize
-    return (
-        (allocate, (shape, dtype, size)) if size >= SMALLEST_POOLED else (np.empty, (shape, dtype))
-    )
+def misfits(program: Program, arrays: Sequence[Array]) -> list[int]:
+    """The arguments that lie in memory in another way than the program's code expects."""
+    sizes = bind_sizes(program, arrays)
+
+    def fits(argument: Argument, array: Array) -> bool:
+        strides = argument.strides or row_major(argument.value.shape)
+        steps = zip(array.shape, array.strides, strides, strict=True)
+        return array.dtype.isnative and all(
+            n < 2 or not array.size or got == ix.evaluate(want, sizes) * array.itemsize
+            for n, got, want in steps
+        )
+
+    return [n for n, fit in enumerate(map(fits, program.arguments, arrays)) if not fit]
+
+
+def _for_this_cpu(program: Program, schedule: Schedule, threads: int) -> Kernel:
+    return Kernel(program, schedule, host_target(threads))
+
+
+def _allocation(shape: tuple[int, ...], dtype: np.dtype[Any], order: Order = ()) -> _Allocation:
+    size, strides = math.prod(shape) * dtype.itemsize, None
+    if list(order) != sorted(order):
+        steps = [math.prod(shape[axis + 1 :]) * dtype.itemsize for axis in range(len(shape))]
+        shape, strides = (tuple(each[n] for n in np.argsort(order)) for each in (shape, steps))
+    if size >= SMALLEST_POOLED:
+        return allocate, (shape, dtype, size, strides)
+    return (np.ndarray, (shape, dtype, None, 0, strides)) if strides else (np.empty, (shape, dtype))
 
 
 def _shown(tree: Tree, leaves: Sequence[Any]) -> str:

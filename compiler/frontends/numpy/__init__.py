@@ -7,11 +7,12 @@ from fusetune.compiler.frontends.numpy.rules import (  # noqa: F401
     elementwise,
     indexing,
     joining,
+    numbers,
     reductions,
     statistics,
     ufuncs,
     views,
 )
-from fusetune.compiler.frontends.numpy.tracing import inlined, trace_call
+from fusetune.compiler.frontends.numpy.tracing import trace_call
 
-__all__ = ["inlined", "trace_call"]
+__all__ = ["trace_call"]

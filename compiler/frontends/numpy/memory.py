@@ -19,6 +19,7 @@ from fusetune.compiler.frontends.numpy.recording import (
     EscapeError,
     active,
     builder,
+    current,
     refuse,
     refuse_stray,
 )
@@ -131,6 +132,7 @@ class Storage:
 
     def twin(self, value: Value) -> Storage:
         """Storage that NumPy may share with this one. A write to either spoils the other."""
+        current().before_twin()
         if self.is_ours:
             self._take_over()
         other = Storage(value, is_captured=not self.is_ours)

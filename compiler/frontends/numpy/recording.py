@@ -1,15 +1,17 @@
 """The trace that is running in this thread, and how it fails."""
 
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from types import FrameType
 from typing import Any, NoReturn
 
+from fusetune.compiler.float_mode import default_float_mode
 from fusetune.compiler.errors import TraceError
 from fusetune.compiler.ir.builder import ProgramBuilder
+from fusetune.compiler.ir.index import Expr
 
 MOST_OPS = 8_000
 MOST_CALLS = 30_000  # views and repeated ops add no op, yet take time to trace
@@ -50,10 +52,30 @@ class Recording:
     def __init__(self) -> None:
         self.builder = ProgramBuilder()
         self.refusal: TraceError | None = None
-        self.adapt: Callable[[Any], Any] = lambda item: (
-            item
-        )  # gives substitutes, if they are in use
+        self.place: str | None = None  # in the source, if no frame of Python's shows that
         self._calls = 0
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        token = _ACTIVE.set(self)
+        try:
+            with default_float_mode():
+                yield
+        finally:
+            _ACTIVE.reset(token)
+
+    def before_write(self, target: Any) -> None:
+        """May refuse a write to a tracer."""
+
+    def before_twin(self) -> None:
+        """May refuse an array of which only a call can tell whether it is a view."""
+
+    def plain_size(self, size: Expr) -> int:
+        refuse(
+            f"a use of the dynamic size {size} as a plain number",
+            "Give that dimension a fixed size, or use the size only in arithmetic and shapes",
+            EscapeError,
+        )
 
     def count_call(self) -> None:
         self._calls += 1
@@ -83,24 +105,23 @@ def builder() -> ProgramBuilder:
 def record() -> Iterator[Recording]:
     """Start a trace. A refusal ends it even if the function catches the error and carries on."""
     recording = Recording()
-    token = _ACTIVE.set(recording)
     try:
-        yield recording
+        with recording.active():
+            yield recording
     except Exception as error:
         if recording.refusal is None:
             frames = list(traceback.walk_tb(error.__traceback__))
             kind = next((ours for base, ours in _MISTAKES.items() if isinstance(error, base)), None)
             if kind is None or isinstance(error, TraceError) or _is_users(frames[-1][0]):
                 raise
-            raise kind(f"{_place(reversed(frames))}{error}") from error
-    finally:
-        _ACTIVE.reset(token)
+            raise kind(f"{recording.place or _place(reversed(frames))}{error}") from error
     if recording.refusal:
         raise recording.refusal
 
 
 def refuse(construct: str, advice: str, kind: type[TraceError] = TraceError) -> NoReturn:
     error = kind(f"{users_line()}cannot compile {construct}. {advice}.")
+    vars(error)["construct"] = f"no kernel has {construct}"
     if recording := active():
         recording.refusal = recording.refusal or error
     raise error
@@ -114,7 +135,8 @@ def refuse_stray() -> NoReturn:
 
 
 def users_line() -> str:
-    return _place(traceback.walk_stack(None))
+    recording = active()
+    return (recording and recording.place) or _place(traceback.walk_stack(None))
 
 
 def is_library(module: str, file: str) -> bool:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable
-from typing import Any, NoReturn
+from typing import Any
 
-from fusetune.compiler.frontends.numpy.recording import EscapeError, builder, refuse, users_line
+from fusetune.compiler.frontends.numpy.recording import builder, current, users_line
 from fusetune.compiler.frontends.numpy.tracer import COMPARISONS, Traced, call
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.index import Call, Expr, Index
@@ -127,14 +127,13 @@ class Size(Traced):
     def __init__(self, index: Expr) -> None:
         self.index = index
 
-    def __index__(self) -> NoReturn:
-        refuse(
-            f"a use of the dynamic size {self.index} as a plain number",
-            "Give that dimension a fixed size, or use the size only in arithmetic and shapes",
-            EscapeError,
-        )
+    def __index__(self) -> int:
+        return current().plain_size(self.index)
 
-    __int__ = __float__ = __hash__ = __index__
+    __int__ = __hash__ = __index__
+
+    def __float__(self) -> float:
+        return float(self.__index__())
 
     def __bool__(self) -> bool:
         return bool(operator.ne(self, 0))

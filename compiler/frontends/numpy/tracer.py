@@ -142,7 +142,11 @@ class Tracer(Traced):
             raise TypeError(f"'{self.__class__.__name__}' object does not support item assignment")
         if not self.is_writeable:
             raise ValueError("assignment destination is read-only")
+        current().before_write(self)
         self.storage.write(self.steps, value)
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        return np.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]
 
     def __getattr__(self, name: str) -> Any:
         member = getattr(np.ndarray, name, None)

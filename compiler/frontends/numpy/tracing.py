@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import inspect
 import itertools
+import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from fusetune.compiler.float_mode import default_float_mode
 from fusetune.compiler.frontends.numpy.memory import Storage, dtype_of, element_strides
 from fusetune.compiler.frontends.numpy.operands import array, check_class, weak_type
-from fusetune.compiler.frontends.numpy.recording import EscapeError, active, builder, record, refuse
-from fusetune.compiler.frontends.numpy.substitutes import Substitutes
+from fusetune.compiler.frontends.numpy.recording import builder, record, refuse
 from fusetune.compiler.frontends.numpy.tracer import Kind, Traced, Tracer
 from fusetune.compiler.frontends.specs import ArraySpec, Dynamic, example_shapes
 from fusetune.compiler.ir import trees
@@ -23,75 +22,15 @@ from fusetune.compiler.ir.structured import Interface, Shape, row_major
 from fusetune.compiler.ir.trees import Branch, Static, Tree
 
 
-class Varying(NamedTuple):
-    """An example, of which each call decides the sizes along `axes`, and maybe the strides."""
-
-    array: Array
-    axes: Sequence[int]
-    has_strides: bool
-
-
-@default_float_mode()
 def trace_call(
     function: Callable[..., Any],
     parameters: Tree,
     examples: Sequence[Any],
-    keywords: Sequence[str] = (),
+    caller: Callable[..., Any] = operator.call,
 ) -> Program:
-    """The program that `function` runs. The last of the `parameters` are passed by `keywords`."""
-    try:
-        return _trace(function, parameters, examples, keywords, with_substitutes=False)
-    except EscapeError:
-        pass  # outside this block, a second failure is not chained to the first
-    return _trace(function, parameters, examples, keywords, with_substitutes=True)
-
-
-def inlined(function: Callable[..., Any]) -> Callable[..., Any] | None:
-    """What to call in place of a compiled `function` while another is traced. Otherwise None."""
-    recording = active()
-    return recording.adapt(function) if recording else None
-
-
-def strides_of(example: Array) -> Shape | None:
-    """None if the array is row-major, or if each call has to copy it."""
-    is_readable = example.flags.aligned and example.dtype.isnative
-    return element_strides(example) if is_readable and not example.flags.c_contiguous else None
-
-
-def named_nodes(
-    function: Callable[..., Any], parameters: Tree, keywords: Sequence[str]
-) -> list[tuple[str, Tree]]:
-    """Every part of the arguments, under a name such as `x`, `layers[3]` or `self.bias`."""
-    assert isinstance(parameters, Branch)
-    args, kwargs = _split(parameters.children, keywords)
-    try:
-        named = inspect.signature(function).bind_partial(*args).arguments
-    except (TypeError, ValueError):  # such as a ufunc, which has no signature
-        named = {f"arg{number}": child for number, child in enumerate(args)}
-    return [
-        node
-        for path, tree in (*named.items(), *kwargs.items())
-        for node in trees.walk(path, Branch("tuple", tree) if type(tree) is tuple else tree)
-    ]
-
-
-def _split(values: Sequence[Any], keywords: Sequence[str]) -> tuple[Sequence[Any], dict[str, Any]]:
-    count = len(values) - len(keywords)
-    return values[:count], dict(zip(keywords, values[count:], strict=True))
-
-
-def _trace(
-    function: Callable[..., Any],
-    parameters: Tree,
-    examples: Sequence[Any],
-    keywords: Sequence[str],
-    with_substitutes: bool,
-) -> Program:
-    nodes = named_nodes(function, parameters, keywords)
-    with record() as recording:
-        substitutes = Substitutes()
-        if with_substitutes:
-            recording.adapt = substitutes.of
+    """The program that `function` runs, when `caller` calls it on tracers."""
+    nodes = named_nodes(function, parameters)
+    with record():
         specs = [each for each in examples if isinstance(each, ArraySpec)]
         shapes = iter(example_shapes(specs)[0])
         tracers = [
@@ -101,10 +40,8 @@ def _trace(
         before = [each.value for each in tracers]
         arguments = trees.unflatten(parameters, tracers)
         draws = _random_states(nodes)
-        args, kwargs = _split(list(map(recording.adapt, arguments)), keywords)
-        returned = recording.adapt(function)(*args, **kwargs)
-        substitutes.check_closures()
-        _check_containers(nodes, named_nodes(function, _tree_of(arguments, tracers), keywords))
+        returned = caller(function, *arguments)
+        _check_containers(nodes, named_nodes(function, _tree_of(arguments, tracers)))
         for path, state in _random_states(nodes).items():
             if state != draws[path]:
                 refuse(f"a draw from {path}", "Draw outside the function, and pass the numbers in")
@@ -115,6 +52,26 @@ def _trace(
         name = getattr(function, "__name__", type(function).__name__)
         names = tuple(path for path, node in nodes if isinstance(node, int))
         return builder().finish(values, Interface(name, names, parameters, returns), updated)
+
+
+def strides_of(example: Array) -> Shape | None:
+    """None if the array is row-major, or if each call has to copy it."""
+    is_readable = example.flags.aligned and example.dtype.isnative
+    return element_strides(example) if is_readable and not example.flags.c_contiguous else None
+
+
+def named_nodes(function: Callable[..., Any], parameters: Tree) -> list[tuple[str, Tree]]:
+    """Every part of the arguments, under a name such as `x`, `layers[3]` or `self.bias`."""
+    assert isinstance(parameters, Branch)
+    try:
+        named = inspect.signature(function).bind_partial(*parameters.children).arguments
+    except (TypeError, ValueError):  # such as a ufunc, which has no signature
+        named = {f"arg{number}": child for number, child in enumerate(parameters.children)}
+    return [
+        node
+        for path, tree in named.items()
+        for node in trees.walk(path, Branch("tuple", tree) if type(tree) is tuple else tree)
+    ]
 
 
 def _is_result(item: Any) -> bool:
@@ -128,8 +85,6 @@ def _from_spec(spec: ArraySpec, typical: Sequence[int]) -> Tracer:
 
 
 def _from_example(example: Any) -> Tracer:
-    if isinstance(example, Varying):
-        return _from_varying(*example)
     check_class(example)
     plain = np.asarray(example)
     value = builder().argument(dtype_of(plain.dtype), plain.shape, strides_of(plain))
@@ -137,18 +92,6 @@ def _from_example(example: Any) -> Tracer:
         kind = Kind.SCALAR if isinstance(example, np.generic) else Kind.PYTHON
         return Tracer(Storage(value, ()), kind=kind)
     return Tracer(Storage(value, element_strides(plain)), is_writeable=plain.flags.writeable)
-
-
-def _from_varying(example: Array, axes: Sequence[int], has_strides: bool) -> Tracer:
-    symbol = builder().symbol
-    shape = tuple(symbol(n) if axis in axes else n for axis, n in enumerate(example.shape))
-    strides: Any = strides_of(example)
-    if has_strides:
-        strides = tuple(symbol(step) if abs(step) > 1 else step for step in strides)
-    value = builder().argument(dtype_of(example.dtype), shape, strides)
-    # Whether NumPy could reshape a strided array without a copy may differ from call to call.
-    layout = row_major(shape) if example.flags.c_contiguous else None
-    return Tracer(Storage(value, layout), is_writeable=example.flags.writeable)
 
 
 def _tree_of(arguments: Any, tracers: Sequence[Tracer]) -> Tree:

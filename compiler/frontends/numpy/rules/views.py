@@ -63,6 +63,7 @@ def promoted(*arrays_and_dtypes: Any) -> Any:
     return np.result_type(*items)
 
 
+arranges(np.ndarray.device)(lambda a: "cpu")
 arranges(np.ndarray.itemsize)(lambda a: a.dtype.itemsize)
 arranges(np.ndarray.nbytes)(lambda a: a.size * a.dtype.itemsize)
 arranges(np.iscomplexobj)(lambda x: False)

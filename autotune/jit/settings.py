@@ -26,6 +26,7 @@ class JitSettings:
     cost_model: str | os.PathLike[str] | CostModel | None
     cache: CacheChoice
     contract: bool
+    strict: bool
 
     def __post_init__(self) -> None:
         if not isinstance(self.schedule, Schedule | None):
@@ -35,11 +36,16 @@ class JitSettings:
             raise ArgumentError(f"db must be a path or a URL, not {type(self.db).__name__}")
         host_target(self.threads)  # checks the count, and loads LLVM ahead of the first call
 
+    def disk_cache(self) -> DiskCache | None:
+        return open_cache(self.cache)
+
     def kernel(self, program: Program, schedule: Schedule | None = None) -> Kernel:
-        target, cache = host_target(self.threads), open_cache(self.cache)
+        target, cache = host_target(self.threads), self.disk_cache()
         if schedule := schedule or self.schedule:
             return Kernel(program, schedule, target, cache)
-        if stored := best_schedule(self.db, program.hash, target, CODEGEN_VERSION):
+        if stored := best_schedule(
+            self.db, program.hash, target, CODEGEN_VERSION, program.typical_sizes
+        ):
             with suppress(ScheduleError):
                 return Kernel(program, stored, target, cache)
         return Kernel(program, self._chosen(program, target, cache), target, cache)

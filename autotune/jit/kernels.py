@@ -1,0 +1,41 @@
+"""The kernels of one jitted function, and the schedule that each gets."""
+
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+
+from fusetune.autotune.jit.settings import JitSettings
+from fusetune.compiler.backend.jit import compiler_lock
+from fusetune.compiler.ir.dtypes import Array, DType
+from fusetune.compiler.ir.program import Program
+from fusetune.compiler.runtime.kernel import Kernel
+from fusetune.compiler.schedule import Schedule
+from fusetune.db.lookup import stored_signatures
+
+MOST_KERNELS = 64  # that are remembered. Code that is in use keeps its own.
+
+
+class Kernels:
+    def __init__(self, settings: JitSettings) -> None:
+        self.settings = settings
+        self.all: dict[Hashable, Kernel] = {}
+        self.small = 0  # of those for a library's code
+
+    def get(self, program: Program, schedule: Schedule | None = None) -> Kernel:
+        """A `schedule` takes the place of the one that the program has had."""
+        key = program.hash, program.typical_sizes, program.interface.returns
+        with compiler_lock:
+            if schedule or key not in self.all:
+                kernel = self.settings.kernel(program, schedule)
+                self.all = dict([*self.all.items(), (key, kernel)][-MOST_KERNELS:])
+                if schedule:
+                    self._tuned.add(program.signature)
+            return self.all[key]
+
+    def may_be_tuned_for(self, arrays: Sequence[Array]) -> bool:
+        """Whether some program has been tuned for just these dtypes and shapes."""
+        texts = (f"{DType.of(each.dtype)}[{','.join(map(str, each.shape))}]" for each in arrays)
+        return ", ".join(texts) in self._tuned
+
+    @cached_property
+    def _tuned(self) -> set[str]:
+        return set() if self.settings.schedule else stored_signatures(self.settings.db)

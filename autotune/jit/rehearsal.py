@@ -1,0 +1,124 @@
+"""`explain` and `tune`: both record one call afresh, on copies of its arguments."""
+
+import copy
+import linecache
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fusetune.autotune.jit.kernels import Kernels
+from fusetune.autotune.jit.regions import Region, Surroundings
+from fusetune.autotune.jit.sites import Site
+from fusetune.autotune.words import counted, printable
+from fusetune.autotune.workload import Workload, replica
+from fusetune.compiler.backend.host import host_target
+from fusetune.compiler.errors import TraceError
+from fusetune.compiler.frontends.python.recording.segments import Segment
+from fusetune.compiler.frontends.python.syntax.world import Place
+from fusetune.compiler.ir.dtypes import Array
+from fusetune.compiler.runtime.kernel import Kernel
+
+NewRegion = Callable[[Surroundings], Region]
+
+_MOST_NOTES = 4  # for one line
+
+
+class _Passage(NamedTuple):
+    segment: Segment
+    site: Site | None
+    kernel: Kernel | None  # also if NumPy was faster
+    arrays: list[Array]
+
+
+def explanation(new_region: NewRegion, kernels: Kernels, args: Any, kwargs: Any) -> str:
+    passages, error = _rehearse(new_region, kernels, args, kwargs, keeps_arrays=False)
+    notes: dict[Place, dict[str, None]] = {}
+    numbers: dict[Kernel, int] = {}
+    for segment, site, kernel, _ in passages:
+        if site and site.compiles and kernel:
+            work = f"kernel {numbers.setdefault(kernel, len(numbers) + 1)}"
+        else:
+            work = f"NumPy: {'it is faster than the kernel' if kernel else 'too little to gain'}"
+        for recipe in site.computation.recipes if site else ():
+            if recipe.role == "computes" or (kernel and recipe.role == "scalar"):
+                notes.setdefault(recipe.shown, {})[work] = None
+        if segment.reason:
+            inside = f", in {segment.place.function}" * (segment.place != segment.shown)
+            notes.setdefault(segment.shown, {})[f"Python{inside}: {segment.reason}"] = None
+    steps = sum(bool(each.segment.reason) for each in passages)
+    lines = [f"{counted(len(numbers), 'kernel')}, and {counted(steps, 'step')} in Python"]
+    for place, said in notes.items():
+        lines.append(f"{place}  {linecache.getline(place.file, place.line).strip()}".rstrip())
+        shown = sorted(said, key=lambda note: not note.startswith("kernel"))
+        most = max(_MOST_NOTES, sum(note.startswith("kernel") for note in shown))
+        lines += [f"    {note}" for note in shown[:most]]
+        lines += [f"    and {len(shown) - most} more"] * (len(shown) > most)
+    lines += [f"kernel {number}: {each.program.signature}" for each, number in numbers.items()]
+    lines += [f"The call ends with {error!r}"] * (error is not None)
+    return "\n".join(map(printable, lines))
+
+
+def tune_kernels(
+    new_region: NewRegion,
+    kernels: Kernels,
+    args: Any,
+    kwargs: Any,
+    trials: int,
+    seconds: float | None,
+    seed: int | None,
+) -> Kernel:
+    from fusetune.autotune.tuner import run_tuning
+    from fusetune.cost_models.plugins import load_cost_model
+    from fusetune.db.store import Store
+
+    passages, error = _rehearse(new_region, kernels, args, kwargs, keeps_arrays=True)
+    if error:
+        raise error
+    distinct = {each.kernel: each.arrays for each in reversed(passages) if each.kernel}
+    if not distinct:
+        raise TraceError("this call has no kernel to tune: see what .explain() says of it")
+    settings, start, tuned = kernels.settings, time.monotonic(), []
+    target, model = host_target(settings.threads), load_cost_model(settings.cost_model)
+    with Store.open(settings.db) as store:
+        for left, (kernel, arrays) in zip(
+            range(len(distinct), 0, -1), distinct.items(), strict=True
+        ):
+            share = seconds and max(seconds - (time.monotonic() - start), 0) / left
+            workload = Workload(kernel.program, None, [arrays])
+            outcome = run_tuning(
+                workload, store, target, model, trials=trials, seconds=share, seed=seed
+            )
+            if outcome.interrupted:
+                raise KeyboardInterrupt
+            tuned.append((outcome.tuned_seconds, kernels.get(kernel.program, outcome.schedule)))
+    return max(tuned, key=lambda pair: pair[0])[1]
+
+
+def _rehearse(
+    new_region: NewRegion, kernels: Kernels, args: Any, kwargs: Any, keeps_arrays: bool
+) -> tuple[list[_Passage], Exception | None]:
+    passages: list[_Passage] = []
+
+    def watch(segment: Segment, site: Site | None, arrays: list[Array]) -> None:
+        kernel = site.kernel(arrays) if site and site.has_kernel else None
+        kept = list(map(replica, arrays)) if kernel and keeps_arrays else []
+        passages.append(_Passage(segment, site, kernel, kept))
+
+    copies: dict[int, Any] = {}
+
+    def copied(value: Any) -> Any:
+        if type(value) is np.ndarray and value.dtype.kind in "biuf":
+            return copies.setdefault(id(value), replica(value))
+        with suppress(Exception):  # what cannot be copied, such as a file, serves itself
+            return copy.deepcopy(value, copies)
+        return value
+
+    region = new_region(Surroundings(kernels, lambda _: None, watch))
+    try:
+        region(tuple(map(copied, args)), {name: copied(each) for name, each in kwargs.items()})
+    except Exception as error:
+        return passages, error
+    return passages, None

@@ -1,0 +1,52 @@
+"""Whether a segment's array work should be a kernel, or NumPy's own calls."""
+
+import time
+from collections.abc import Callable
+
+from fusetune.compiler.frontends.python.recording.segments import Computation
+from fusetune.compiler.ir.work import is_contraction, points
+
+# In microseconds: what a kernel saves for each NumPy call beyond the first, and for each element.
+_CALL, _ELEMENT = 0.6, 0.0003
+ANY_GAIN, CLEAR_GAIN = 0.5, 5.0
+_LARGE = 1 << 15  # points, from which even one op may gain by threads
+_LARGE_PRODUCT, _MOSTLY = 1 << 22, 0.8
+_ROUNDS, _CLEARLY_FASTER = 3, 0.87
+
+
+def calls_in(computation: Computation) -> int:
+    """NumPy's calls that compute on arrays."""
+    has_results = bool(computation.program.results)
+    return has_results * sum(each.role == "computes" for each in computation.recipes)
+
+
+def gain(computation: Computation) -> float:
+    """A rough figure, in microseconds."""
+    calls, size = calls_in(computation), _points(computation)
+    return (calls - 1) * _CALL + size * _ELEMENT if calls > 1 or (calls and size >= _LARGE) else 0
+
+
+def is_in_doubt(computation: Computation) -> bool:
+    """With nothing to fuse, NumPy may be faster, above all by its BLAS."""
+    program, size = computation.program, _points(computation)
+    products = sum(points(op, program) for op in program.ops if is_contraction(op))
+    is_product = products >= max(_LARGE_PRODUCT, _MOSTLY * size)
+    return is_product or (calls_in(computation) == 1 and size >= _LARGE)
+
+
+def numpy_wins(kernel: Callable[[], object], numpy: Callable[[], object]) -> bool:
+    """The kernel goes first, as the threads of a BLAS spin on after their work."""
+    ours, theirs = min(_seconds(kernel) for _ in range(_ROUNDS)), _seconds(numpy)
+    if _CLEARLY_FASTER * ours <= theirs < 4 * ours:
+        theirs = min(_seconds(numpy) for _ in range(_ROUNDS - 1))
+    return theirs < _CLEARLY_FASTER * ours
+
+
+def _points(computation: Computation) -> int:
+    return sum(points(op, computation.program) for op in computation.program.ops)
+
+
+def _seconds(call: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start

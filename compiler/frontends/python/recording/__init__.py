@@ -1,0 +1,1 @@
+"""Writes down one path through a function, as segments of guards, array work and an effect."""

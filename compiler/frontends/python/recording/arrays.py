@@ -1,0 +1,191 @@
+"""Hands NumPy's calls to their rules, where the result is certain to be like NumPy's."""
+
+import operator
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fusetune.compiler.frontends.numpy.calls import Member, invoke
+from fusetune.compiler.frontends.numpy.error_state import errors_are_quiet
+from fusetune.compiler.frontends.numpy.sizes import Size, public
+from fusetune.compiler.frontends.numpy.tracer import Kind, Tracer, is_known
+from fusetune.compiler.frontends.numpy.tracer import leaves as traced_leaves
+from fusetune.compiler.frontends.python.recording.layouts import (
+    UnlikeNumPyError,
+    dense_order,
+    dense_strides,
+    make_like_numpy,
+)
+from fusetune.compiler.frontends.python.recording.operands import ArrayOperands, NoOperandError
+from fusetune.compiler.frontends.python.recording.segments import Recipe, Restart
+from fusetune.compiler.frontends.python.recording.values import Container, Variable
+from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.dtypes import DType
+
+_SHAPES = {np.shape, np.ndim, np.size, len, np.result_type, np.iscomplexobj, np.isrealobj}
+_SHAPES |= {Member(name) for name in ("shape", "ndim", "size", "itemsize", "nbytes", "dtype")}
+# NumPy writes the result of these over an operand that is large and that nobody else holds.
+_REUSED_BYTES = 256 << 10
+_COMMUTING = {operator.add, operator.mul, operator.and_, operator.or_, operator.xor}
+_REUSING = {operator.sub, operator.truediv, operator.floordiv, operator.lshift, operator.rshift}
+
+
+class ArrayRecorder(ArrayOperands):
+    def apply(
+        self,
+        function: Any,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        fresh: Sequence[bool] = (),
+    ) -> Any:
+        """Gives PASS, with the reason, if the call is better left to NumPy."""
+        site = self.visit()
+        if self.decide(lambda: self.host.is_left(site)):
+            return self.decline("it may fail where a handler would see that")
+        if function not in _SHAPES and not self.observe("{}()", errors_are_quiet):
+            return self.decline("np.errstate asks for floating-point errors")
+        try:
+            given, named, names = self.operands(function, args, kwargs)
+        except NoOperandError as error:
+            return self.decline(str(error))
+        work, is_constant = self.work, is_known(*given, *named.values())
+        writes, nodes, written = work.writes, len(work.builder.nodes), len(work.written)
+        work.may_write = not _picks_elements(function, given)
+        try:
+            with work.active(), np.errstate(all="ignore"):
+                result = invoke(function, given, named)
+                if work.refusal:
+                    raise work.refusal
+                arrays = [each for each in traced_leaves([result]) if type(each) is Tracer]
+                role = _role(arrays, [*traced_leaves([*given, *named.values()])], is_constant)
+                if not is_constant and function not in _SHAPES:
+                    make_like_numpy(function, given, named, arrays)
+            if self.handlers and work.may_fail(nodes):
+                raise UnlikeNumPyError("it may fail where a handler would see that")
+        except Exception as error:
+            work.refusal = None
+            if work.writes == writes:
+                return self.decline(getattr(error, "construct", None) or f"{error}")
+        else:
+            owners = list(work.written.values())[written:]
+            if all(self.observe(f"{name}.flags.writeable") for name in owners):
+                if any(fresh) and function in _COMMUTING | _REUSING and arrays:
+                    self._reuse_layout(function, given, fresh, arrays[0])
+                text = self.call_text(function, names[0], names[1])
+                is_question = function in _SHAPES
+                return self._variables_for(result, given, named, names, text, role, is_question)
+        self.host.leave(site, for_good=False)  # too late for this recording: it has written
+        raise Restart
+
+    def _variables_for(
+        self,
+        result: Any,
+        given: list[Any],
+        named: dict[str, Any],
+        names: tuple[list[Any], dict[str, Any]],
+        text: str,
+        role: str,
+        is_question: bool,
+    ) -> Any:
+        old = {
+            id(self.work.tracers.get(each.name)): each
+            for each in _flat([*names[0], *names[1].values()])
+            if type(each) is Variable
+        }
+        new: list[Variable] = []
+
+        def wrap(item: Any) -> Any:
+            if type(item) in (tuple, list):
+                parts = list(map(wrap, item))
+                return tuple(parts) if type(item) is tuple else Container(parts)
+            if type(item) is Size:
+                return self.size_variable(item)
+            if type(item) is not Tracer:
+                return item
+            if id(item) in old:
+                return old[id(item)]
+            new.append(variable := self.variable())
+            variable.kind, self.work.tracers[variable.name] = item.__class__, item
+            return variable
+
+        def pattern(value: Any) -> str:
+            if type(value) is tuple or isinstance(value, Container):
+                return f"[{', '.join(map(pattern, getattr(value, 'contents', value)))}]"
+            return value.name if any(value is each for each in new) else "_"
+
+        value = wrap(result)
+        if not is_question:
+            line = f"{pattern(value)} = {text}"
+            if quiet := self.quiet_text():
+                line = f"with {quiet}: {line}"
+            recipe = Recipe(tuple(each.name for each in new), line, self.place, self.shown, role)
+            self.work.recipes.append(recipe)
+            self.work.pending |= dict.fromkeys(recipe.targets, recipe)
+        return value
+
+    def size_variable(self, size: Size) -> Any:
+        index = self.work.builder.resolve(size.index)
+        if isinstance(index, int):
+            return index
+        variable = self.read(self.work.text_of(Size(index)))
+        if type(variable) is Variable:
+            variable.kind, self.work.tracers[variable.name] = int, size
+        return variable
+
+    def _reuse_layout(
+        self, function: Any, given: list[Any], fresh: Sequence[bool], result: Tracer
+    ) -> None:
+        with self.work.active():
+            if result.known is not None or len({getattr(x, "dims", ()) for x in given}) > 1:
+                return
+            sides = zip(given[: 1 + (function in _COMMUTING)], fresh, strict=False)
+            reused = [
+                dense_order(each)
+                for each, is_fresh in sides
+                if is_fresh and type(each) is Tracer and each.dtype == result.dtype
+                if not (each.steps or self.work.is_real(each))
+            ]
+            shape = result.dims
+            if not reused or reused[0] in (None, dense_order(result)):
+                return
+        size = public(ix.product(shape) * result.dtype.itemsize)
+        size = self.size_variable(size) if type(size) is Size else size
+        if self.observe("{} >= {}", size, _REUSED_BYTES):
+            result.storage.strides = dense_strides(shape, reused[0] or ())
+
+
+def _role(results: list[Tracer], operands: list[Any], is_constant: bool) -> str:
+    given = [each for each in operands if type(each) is Tracer]
+    fresh = [each for each in results if not any(each is other for other in given)]
+    views = [each for each in fresh if any(each.storage is other.storage for other in given)]
+    for each in fresh:
+        if each.kind is Kind.PYTHON:
+            raise UnlikeNumPyError("its result is a Python number")
+        if not each.dtype.isnative or each.dtype.type not in {n.numpy.type for n in DType}:
+            raise UnlikeNumPyError(f"its result is an array of {each.dtype.str}")
+    if views and len(views) == len(fresh):
+        return "view"
+    if views or len({each.storage for each in fresh}) < len(fresh):
+        raise UnlikeNumPyError("some of its results are views, and some are not")
+    if is_constant:
+        if not all(each.storage.is_ours and dense_order(each) is not None for each in fresh):
+            raise UnlikeNumPyError("its result is a view of something that is not an array")
+        return "constant"
+    return "computes" if any(each.ndim for each in (*given, *results)) else "scalar"
+
+
+def _picks_elements(function: Any, args: Sequence[Any]) -> bool:
+    """Whether it writes a few elements, which a rule does by making the whole array anew."""
+    if function is not operator.setitem:
+        return function is np.fill_diagonal
+    entries = args[1] if type(args[1]) is tuple else [args[1]]
+    return any(
+        type(each) in (list, tuple) or (type(each) is Tracer and each.dtype != bool)
+        for each in entries
+    )
+
+
+def _flat(values: Sequence[Any]) -> list[Any]:
+    nested = (getattr(each, "contents", each) for each in values)
+    return [x for each in nested for x in (_flat(each) if type(each) in (tuple, list) else [each])]

@@ -1,0 +1,135 @@
+"""What NumPy's result would be like, found by asking NumPy about miniatures of the operands."""
+
+import operator
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from fusetune.compiler.frontends.numpy.memory import is_row_ordered
+from fusetune.compiler.frontends.numpy.sizes import Size
+from fusetune.compiler.frontends.numpy.tracer import Kind, Tracer, leaves
+from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.dtypes import Array
+from fusetune.compiler.ir.structured import Shape, row_major
+
+
+class UnlikeNumPyError(Exception):
+    """A rule's result may differ from NumPy's in more than its values."""
+
+
+def axis_order(shape: Shape, strides: Shape) -> tuple[int, ...]:
+    """The outermost in memory first. An axis of size one keeps its place."""
+    moving = [axis for axis, size in enumerate(shape) if size != 1]
+    ranked = iter(sorted(moving, key=lambda axis: -_magnitude(strides[axis])))
+    return tuple(next(ranked) if axis in moving else axis for axis in range(len(shape)))
+
+
+def dense_strides(shape: Shape, order: Sequence[int]) -> Shape:
+    strides = dict(zip(order, row_major(tuple(shape[axis] for axis in order)), strict=True))
+    return tuple(strides[axis] for axis in range(len(shape)))
+
+
+def dense_order(tracer: Tracer) -> tuple[int, ...] | None:
+    """Its axis order, if it has no gaps and runs forwards."""
+    shape, strides = tracer.dims, tracer.layout
+    if strides is None:
+        return None
+    order = axis_order(shape, strides)
+    pairs = zip(shape, strides, dense_strides(shape, order), strict=True)
+    resolve = tracer.storage.recording.builder.resolve  # type: ignore[union-attr]
+    return order if 0 in shape or all(n == 1 or resolve(a - b) == 0 for n, a, b in pairs) else None
+
+
+def make_like_numpy(
+    function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], results: Sequence[Tracer]
+) -> None:
+    """Gives each new array the layout that NumPy gives it, and checks all else about them."""
+    miniatures: dict[int, Any] = {}
+    operands = [each for each in leaves([*args, *kwargs.values()]) if type(each) is Tracer]
+    models = _results_in_miniature(function, args, kwargs, miniatures)
+    if models is None or len(models) != len(results):
+        models = [None] * len(results)
+    for result, model in zip(results, models, strict=True):
+        owners = [each for each in operands if each.storage is result.storage]
+        if model is not None:
+            _compare(result, model, owners, miniatures)
+        if not owners and result.kind is Kind.ARRAY:
+            _lay_out(result, model, operands)
+
+
+def _results_in_miniature(
+    function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], made: dict[int, Any]
+) -> list[Any] | None:
+    """None if the call makes no sense at that size."""
+
+    def small(item: Any, is_key: bool = False) -> Any:
+        if type(item) is Tracer:
+            return made.setdefault(id(item), _miniature(item))
+        if is_key and type(item) is list and not any(type(n) is Tracer for n in leaves(item)):
+            return np.ones_like(np.array(item)[(slice(2),) * np.ndim(item)])
+        if type(item) in (tuple, list):
+            return type(item)(small(each, is_key) for each in item)
+        if is_key and type(item) in (slice, int, Size, np.intp):
+            return slice(None) if type(item) is slice else 0
+        return 2 if type(item) is Size else item
+
+    is_indexing = function in (operator.getitem, operator.setitem)
+    try:
+        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            given = [small(each, is_indexing and n == 1) for n, each in enumerate(args)]
+            found = function(*given, **{name: small(each) for name, each in kwargs.items()})
+    except (ValueError, IndexError, ArithmeticError):
+        return None
+    return [each for each in leaves([found]) if isinstance(each, np.ndarray | np.generic)]
+
+
+def _miniature(tracer: Tracer) -> Any:
+    """At most two elements along each axis, which lie in memory as its own do."""
+    fill = tracer.dtype.type(tracer.dtype.kind not in "iu")  # an integer may be an index
+    if tracer.kind is not Kind.ARRAY:
+        return fill if tracer.kind is Kind.SCALAR else fill.item()
+    shape = [min(size, 2) if isinstance(size, int) else 2 for size in tracer.dims]
+    if tracer.layout is None:
+        raise UnlikeNumPyError("the layout of an operand is not certain")
+    steps = [_magnitude(s) * (n > 1) for s, n in zip(tracer.layout, shape, strict=True)]
+    ranks, gap = sorted({*steps} - {0}), 1 if dense_order(tracer) is not None else 3
+    strides = [step and fill.itemsize * gap * 2 ** ranks.index(step) for step in steps]
+    memory = np.full(1 + sum(strides) // fill.itemsize, fill)
+    return as_strided(memory, shape, strides, writeable=tracer.is_writeable)
+
+
+def _compare(result: Tracer, model: Any, owners: list[Tracer], made: dict[int, Any]) -> None:
+    is_array = isinstance(model, np.ndarray)
+    if model.dtype != result.dtype or is_array != (result.kind is Kind.ARRAY):
+        raise UnlikeNumPyError(f"NumPy's result is a {type(model).__name__} of {model.dtype.str}")
+    arrays: list[Array] = [each for each in made.values() if isinstance(each, np.ndarray)]
+    if is_array and model.size and 0 not in result.dims:
+        shares = any(np.may_share_memory(model, each) for each in arrays)
+        is_same = any(model is each for each in arrays)
+        if (shares, is_same) != (bool(owners), any(result is each for each in owners)):
+            raise UnlikeNumPyError("whether NumPy's result is a view is not certain")
+
+
+def _lay_out(result: Tracer, model: Any, operands: list[Tracer]) -> None:
+    shape = result.dims
+    moving = [axis for axis, size in enumerate(shape) if size != 1]
+    order: tuple[int, ...] | None
+    if len(moving) < 2 or 0 in shape:
+        order = tuple(range(len(shape)))
+    elif model is not None and model.ndim == len(shape) and all(model.shape[a] > 1 for a in moving):
+        order = axis_order(shape, model.strides)
+    elif (order := dense_order(result)) is None and all(
+        is_row_ordered(each.dims, each.layout) for each in operands
+    ):
+        order = tuple(range(len(shape)))
+    if order is not None and not result.steps:
+        result.storage.strides = dense_strides(shape, order)
+    elif order is None or dense_order(result) != order or not result.is_writeable:
+        raise UnlikeNumPyError("the layout of NumPy's result is not certain")
+
+
+def _magnitude(stride: ix.Index) -> int:
+    return abs(ix.evaluate(stride, dict.fromkeys(ix.variables(stride), 1 << 20)))

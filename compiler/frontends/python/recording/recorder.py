@@ -1,0 +1,306 @@
+"""Writes a call down as it is evaluated, and has each segment run as soon as it is whole.
+
+All that a recording learns about the call comes through `decide`. So with the answers of the
+segments that have run, a later call is evaluated up to where it left the recorded paths, without
+doing anything a second time.
+"""
+
+import weakref
+from collections import Counter, deque
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+
+from fusetune.compiler.errors import ArgumentError, InvalidProgramError
+from fusetune.compiler.frontends.python.recording.segments import (
+    Computation,
+    Host,
+    Restart,
+    Segment,
+    variables_in,
+)
+from fusetune.compiler.frontends.python.recording.values import (
+    PASS,
+    Container,
+    Making,
+    Quiet,
+    Variable,
+    Virtual,
+    current,
+    parts_of,
+)
+from fusetune.compiler.frontends.python.recording.work import Work
+from fusetune.compiler.frontends.python.syntax.world import (
+    Place,
+    Raised,
+    World,
+    origin,
+    users_place,
+)
+from fusetune.compiler.ir.sizes import bind_sizes
+
+T = TypeVar("T")
+
+FIXED_SIZES = "fixed sizes"  # as a site: the segment is to leave no size open
+NAMES = {"asarray": np.asarray, "empty": np.empty}  # that a segment's text may use
+
+
+class Recorder(World):
+    def __init__(
+        self, host: Host, past: Iterable[tuple[Sequence[Any], bool]], place: Place
+    ) -> None:
+        """`past` has the answers of each segment that has run, and whether its effect raised."""
+        super().__init__()
+        self.host, self._place = host, place
+        self.segments = self.numeric_branches = 0
+        self.quiet: list[Quiet] = []
+        self.reason = ""  # why the call in hand is left to Python
+        self._past = deque((deque(answers), raised) for answers, raised in past)
+        self._constants: dict[str, Any] = dict(NAMES)
+        self._constant_names: dict[int, str] = {}
+        self._variables = weakref.WeakValueDictionary[str, Variable]()
+        self._count = 0
+        self._visits = Counter[Hashable]()
+        self._begin()
+
+    @property
+    def is_live(self) -> bool:
+        return not self._past
+
+    @property
+    def site(self) -> tuple[Any, ...]:
+        """Where in the code this is, and through which calls."""
+        return tuple(frame.node for frame in self.frames)
+
+    def visit(self) -> Hashable:
+        """Tells each time that this site asks from the others in the same call."""
+        self._visits[site := self.site] += 1
+        return site, self._visits[site]
+
+    def decide(self, question: Callable[[], T]) -> T:
+        if self._past:
+            return self._past[0][0].popleft()  # type: ignore[no-any-return]
+        self._answers.append(answer := question())
+        return answer
+
+    def variable(self) -> Variable:
+        made = self._variables[f"v{self._count}"] = Variable(f"v{self._count}")
+        self._count += 1
+        return made
+
+    def real(self, value: Any) -> Any:
+        """What a value is in this call. Only a question may ask."""
+        value = current(value)
+        return self.host.values[value.name] if type(value) is Variable else value
+
+    def is_pending(self, value: Any) -> bool:
+        return type(value) is Variable and value.name in self.work.pending
+
+    def step(self, template: str, *operands: Any) -> Any:
+        """Computes something that changes nothing. Gives PASS if it raises in this call."""
+        text, result = self._fill(template, operands), self.variable()
+
+        def works() -> bool:
+            try:
+                self.host.values[result.name] = self._evaluate(text)
+            except Exception:
+                return False
+            return True
+
+        if not self.decide(works):
+            return PASS
+        self._reads.append(f"{result.name} = {text}")
+        return result
+
+    def read(self, template: str, *operands: Any) -> Any:
+        """A step that gives the same object until the next effect."""
+        if (text := self._fill(template, operands)) not in self._known:
+            self._known[text] = self.step(text.replace("{", "{{").replace("}", "}}"))
+        return current(self._known[text])
+
+    def observe(self, template: str, *operands: Any) -> bool:
+        """Whether a condition holds. The segment serves only calls that agree."""
+        text = self._fill(template, operands)
+        if (key := f"if {text}") not in self._known:
+            holds = self._known[key] = self.decide(lambda: bool(self._evaluate(text)))
+            self._reads.append(f"if {'not ' * holds}({text}): return MISS")
+        return self._known[key]  # type: ignore[no-any-return]
+
+    def guard(self, template: str, *operands: Any) -> None:
+        self._reads.append(f"if not ({self._fill(template, operands)}): return MISS")
+
+    def decline(self, reason: str) -> Any:
+        self.reason = reason
+        return PASS
+
+    def call_text(
+        self,
+        function: Any,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        virtual: Callable[[Virtual], str] | None = None,
+    ) -> str:
+        texts = [self.text(each, virtual) for each in (function, *args)]
+        named = (f"{self.text(name)}: {self.text(each, virtual)}" for name, each in kwargs.items())
+        return (
+            f"{texts[0]}({', '.join(texts[1:] + ['**{' + ', '.join(named) + '}'] * bool(kwargs))})"
+        )
+
+    def text(self, value: Any, virtual: Callable[[Virtual], str] | None = None) -> str:
+        """Without `virtual`, a list is written out, for a reader that will not keep it."""
+        value = current(value)
+        if type(value) is Variable:
+            return value.name
+        if isinstance(value, Virtual):
+            if virtual:
+                return virtual(value)
+            assert isinstance(value, Container)
+            return f"[{', '.join(map(self.text, value.contents))}]"
+        if value is None or type(value) is bool:
+            return repr(value)
+        if (parts := parts_of(value)) is not None and not _is_as_written(value):
+            listed = "".join(f"{self.text(each, virtual)}, " for each in parts)
+            return f"{'slice' * (type(value) is slice)}({listed})"
+        name = self._constant_names.setdefault(id(value), f"c{len(self._constant_names)}")
+        self._constants[name] = value
+        return name
+
+    def effect(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Leaves a call to Python. As it may change anything, the array work is done first."""
+        making: list[str] = []
+        text = self._escaping(making, lambda each: self.call_text(function, args, kwargs, each))
+        result = self.variable()
+        if self._end(making, text, result.name):
+            raise Raised(result)
+        return result
+
+    def end_with(self, value: Any, function: Any = None) -> NoReturn:
+        """The call gives `value`, or what `function` makes of its parts."""
+        making: list[str] = []
+        text = self._escaping(making, lambda each: self.text(value, each))
+        self.reason = ""
+        self._end(making, f"{self.text(function)}(*{text})" if function else text, None)
+        raise AssertionError("a call went on after its end")
+
+    def _end(self, making: list[str], effect: str, target: str | None) -> bool:
+        self._known.clear()
+        self.segments += 1
+        if self._past:
+            answers, raised = self._past.popleft()
+            assert not answers, "a replay has taken another way"
+        else:
+            raised = self.host.run(self._segment(making, effect, target))
+        self._begin()
+        return raised
+
+    def _segment(self, making: list[str], effect: str, target: str | None) -> Segment:
+        handling = self.text(self.handling[-1]) if self.handling else None
+        made = variables_in(*making)
+        live = [
+            name
+            for name in (sorted(self._variables, key=lambda n: int(n[1:])) if target else ())
+            if name in self.host.values or name in self.work.pending or name in made
+        ]
+        libraries = (
+            self.site[:depth]
+            for depth, frame in enumerate(self.frames)
+            if depth and origin(frame.place.module, frame.place.file) == "library"
+        )
+        return Segment(
+            answers=tuple(self._answers),
+            reads=tuple(self._reads),
+            computation=self._computation([*made, *variables_in(effect), *live]),
+            making=tuple(making),
+            effect=effect,
+            target=target,
+            live=frozenset(live),
+            catches=bool(target and (self.handlers or self._began_watched)),
+            handling=handling,
+            quiet=self.quiet_text(),
+            constants=self._constants.copy(),
+            place=self.place,
+            shown=self.shown,
+            reason=self.reason,
+            blame=next(libraries, None),
+        )
+
+    @property
+    def place(self) -> Place:
+        if self.frames:
+            self._place = self.frames[-1].place
+        return self._place
+
+    @property
+    def shown(self) -> Place:
+        return users_place(self.frames) or self.place
+
+    def quiet_text(self) -> str | None:
+        settings: dict[str, str] = {}
+        for each in self.quiet:
+            settings = each.settings if "all" in each.settings else settings | each.settings
+        return self.call_text(np.errstate, (), settings) if settings else None
+
+    def _computation(self, wanted: list[str]) -> Computation | None:
+        """A program with open sizes assumes things of them, which this very call may belie."""
+
+        def arrays() -> list[Any]:
+            return [self._evaluate(each.text) for each in found.arguments] if found else []
+
+        try:
+            found = self.work.finish(wanted, self.host.name)
+            if found is None or not found.program.typical_sizes:
+                return found
+            bind_sizes(found.program, arrays())
+            if not self.host.prefers_fixed_sizes(arrays()):
+                return found
+        except (ArgumentError, InvalidProgramError):
+            if self.host.is_left(FIXED_SIZES):
+                raise
+        self.host.leave(FIXED_SIZES, for_good=False)
+        raise Restart
+
+    def _escaping(self, making: list[str], write: Callable[[Callable[[Virtual], str]], str]) -> str:
+        """Adds the lines that make real the virtual objects in a text."""
+        unfilled: list[Virtual] = []
+
+        def line(call: Making) -> str:
+            return self.call_text(call[0], call[1:], {}, escape)
+
+        def escape(value: Virtual) -> str:
+            text, variable = line(value.making()), self.variable()
+            making.append(f"{variable.name} = {text}")
+            if not isinstance(value, Quiet):  # which may have been entered
+                value.escaped = variable
+            unfilled.append(value)
+            return variable.name
+
+        text = write(escape)
+        for each in unfilled:
+            if filling := each.filling():
+                making.append(line(filling))
+        unfilled.clear()
+        return text
+
+    def _begin(self) -> None:
+        self.work = Work()
+        self._answers: list[Any] = []
+        self._reads: list[str] = []
+        self._known: dict[str, Any] = {}
+        self._began_watched = self.handlers > 0
+
+    def _fill(self, template: str, operands: Sequence[Any]) -> str:
+        return template.format(*map(self.text, operands))
+
+    def _evaluate(self, text: str) -> Any:
+        return eval(text, self._constants, self.host.values)
+
+
+def _is_as_written(value: Any) -> bool:
+    """Whether a tuple or a slice holds no stand-in, even for something that is now known."""
+    parts = parts_of(value)
+    return (
+        all(map(_is_as_written, parts))
+        if parts is not None
+        else not isinstance(value, Variable | Virtual)
+    )

@@ -1,0 +1,227 @@
+"""The array work of one segment: a Program that is being built, and NumPy's calls for the same."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fusetune.compiler.frontends.numpy.memory import Storage, dtype_of
+from fusetune.compiler.frontends.numpy.recording import Recording, refuse
+from fusetune.compiler.frontends.numpy.rules.views import transpose
+from fusetune.compiler.frontends.numpy.sizes import Size
+from fusetune.compiler.frontends.numpy.tracer import Kind, Tracer
+from fusetune.compiler.frontends.python.recording.layouts import (
+    axis_order,
+    dense_order,
+    dense_strides,
+)
+from fusetune.compiler.frontends.python.recording.segments import (
+    Argument,
+    Computation,
+    Recipe,
+    Result,
+    variables_in,
+)
+from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.index import Expr
+from fusetune.compiler.ir.program import Program
+from fusetune.compiler.ir.structured import Generic, Interface, Reshape, Value, identity_map, loop
+from fusetune.compiler.ir.trees import flat_tuple
+
+
+class Look(NamedTuple):
+    """An array as it is in this call, and what a program is to leave open of it."""
+
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in elements
+    open_axes: tuple[int, ...] = ()
+    has_open_strides: bool = False
+
+
+class Work(Recording):
+    def __init__(self) -> None:
+        super().__init__()
+        self.tracers: dict[str, Any] = {}  # by variable. A real number may have one too.
+        self.pending: dict[str, Recipe] = {}  # the variables that have no value yet
+        self.recipes: list[Recipe] = []
+        self.writes = 0
+        self.written: dict[Storage, str] = {}  # the real arrays among those, and their variables
+        self.may_write = True  # to a real array, in the call that is being traced
+        self._arguments: list[Argument] = []
+        self._real: dict[Storage, tuple[int, str, tuple[int, ...]]] = {}
+        self._symbols: dict[str, str] = {}
+
+    def add_array(self, name: str, look: Look) -> None:
+        """One that has no gaps is passed with its axes in the order that they have in memory."""
+        order = axis_order(look.shape, look.strides)
+        pairs = zip(look.shape, look.strides, dense_strides(look.shape, order), strict=True)
+        shape = tuple(
+            self._symbol(size, f"{name}.shape[{axis}]") if axis in look.open_axes else size
+            for axis, size in enumerate(look.shape)
+        )
+        dtype, identity = dtype_of(look.dtype), tuple(range(len(shape)))
+        if all(size == 1 or stride == dense for size, stride, dense in pairs):
+            text = name if order == identity else f"{name}.transpose({order})"
+            whole = self._argument(
+                Argument(text, tuple(map(order.index, look.open_axes))),
+                dtype,
+                tuple(shape[axis] for axis in order),
+            )
+            value = self.builder.view(whole, shape, tuple(map(loop, order)))
+            storage = Storage(value, dense_strides(shape, order))
+        else:
+            strides = tuple(
+                self._symbol(step, "") if look.has_open_strides and step > 1 else step
+                for step in look.strides
+            )
+            argument = Argument(name, look.open_axes, order if look.has_open_strides else None)
+            storage, order = Storage(self._argument(argument, dtype, shape, strides)), identity
+            storage.strides = _in_order(look.strides, strides)
+        self._real[storage] = len(self._arguments) - 1, name, order
+        self.tracers[name] = Tracer(storage)
+
+    def add_scalar(self, name: str, kind: type) -> None:
+        value = self._argument(Argument(f"asarray({name})"), dtype_of(kind), ())
+        is_numpys = issubclass(kind, np.generic)
+        self.tracers[name] = Tracer(
+            Storage(value, ()), kind=Kind.SCALAR if is_numpys else Kind.PYTHON
+        )
+
+    def add_size(self, name: str, size: int) -> None:
+        """A program's symbols are the sizes of its arguments, so an empty array carries this one."""
+        symbol = self._symbol(size, name)
+        self._argument(Argument(f"empty(({name}, 0))", (0,)), dtype_of(float), (symbol, 0))
+        self.tracers[name] = Size(symbol)
+
+    def text_of(self, size: Size) -> str:
+        return re.sub(r"\bn\d+", lambda found: self._symbols[found[0]], str(size.index))
+
+    def is_real(self, tracer: Tracer) -> bool:
+        """Whether it lies in memory that was there before."""
+        return tracer.storage in self._real
+
+    def before_write(self, target: Tracer) -> None:
+        """A program gives all of an argument anew, which is too much for a write to a part."""
+        if self.is_real(target):
+            sizes = (
+                ix.product(map(self.builder.resolve, s))
+                for s in (target.dims, target.storage.shape)
+            )
+            if not self.may_write or len(set(sizes)) > 1:
+                refuse("a write to a part of an array that is in memory", "")
+            self.written[target.storage] = self._real[target.storage][1]
+        self.writes += 1
+
+    def before_twin(self) -> None:
+        refuse("an array that may or may not be a view", "")
+
+    def plain_size(self, size: Expr) -> int:
+        number = self.builder.estimate(size)
+        self.builder.equate(size, number, "a size has changed")
+        return number
+
+    def may_fail(self, first_node: int) -> bool:
+        return any(map(_may_fail, self.builder.nodes[first_node:]))
+
+    def finish(self, wanted: Iterable[str], name: str) -> Computation | None:
+        """Gives a value to each pending variable that is `wanted`."""
+        if not (self._arguments or self.recipes):
+            return None
+        with self.active():
+            needed = self._needed(wanted)
+            stored = [each for each in needed if self._is_stored(each)]
+            results = [self._result(each) for each in stored]
+            values = [self._value(each) for each in results]
+            updated = sorted((self._real[storage], storage) for storage in self.written)
+            new = [transpose(Tracer(storage), order).value for (*_, order), storage in updated]
+            numbers = [number for (number, *_), _ in updated]
+            program = self._program(name, values, new, numbers)
+            if unread := self._unchecked(values + new):
+                program = self._program(name, values + unread, new, numbers)
+        made = {self.pending[each] for each in needed if each not in stored}
+        before = [each for each in self.recipes if each.role == "constant"]
+        if all(each.targets for each in before) or all(each.role == "view" for each in made):
+            before = [each for each in before if each in made]
+        after = (each for each in self.recipes if each in made and each.role == "view")
+        parts = self._arguments, results, before, after, self.recipes
+        return Computation(program, *map(tuple, parts))  # type: ignore[arg-type]
+
+    def _needed(self, wanted: Iterable[str]) -> list[str]:
+        """With what the views among them are views of."""
+        needed: dict[str, None] = {}
+        waiting = [each for each in wanted if each in self.pending][::-1]
+        while waiting:
+            if (name := waiting.pop()) not in needed:
+                needed[name] = None
+                if not self._is_stored(name):
+                    used = variables_in(self.pending[name].line.partition(" = ")[2])
+                    waiting += [each for each in used if each in self.pending]
+        return list(needed)
+
+    def _is_stored(self, name: str) -> bool:
+        """Whether a kernel has to give it. NumPy makes views and constants at less cost."""
+        return self.pending[name].role != "view" and self.tracers[name].known is None
+
+    def _result(self, name: str) -> Result:
+        tracer = self.tracers[name]
+        return Result(name, dense_order(tracer) or (), tracer.kind is Kind.ARRAY)
+
+    def _value(self, result: Result) -> Value:
+        return transpose(self.tracers[result.name], result.order).value
+
+    def _program(
+        self, name: str, values: list[Value], new: list[Value], updated: list[int]
+    ) -> Program:
+        count = len(self._arguments)
+        returns = 0 if len(values) == 1 else flat_tuple(len(values))
+        names = tuple(f"argument {number}" for number in range(count))
+        interface = Interface(name, names, flat_tuple(count), returns)
+        return self.builder.finish(values + new, interface, updated)
+
+    def _unchecked(self, results: Sequence[Value]) -> list[Value]:
+        """What can fail, and would not be computed in full. NumPy would have found the fault."""
+        whole = {self.builder.whole_of(value) for value in results}
+        found = []
+        for node in reversed(self.builder.nodes):
+            if whole.isdisjoint(node.results) and _may_fail(node):
+                found.append(node.results[0])
+            elif whole.isdisjoint(node.results):
+                continue
+            if isinstance(node, Reshape):
+                whole.add(node.source)
+            elif isinstance(node, Generic) and not node.body.uses("nonnegative"):
+                whole.update(self._read_in_full(node))
+        return found
+
+    def _read_in_full(self, op: Generic) -> Iterable[Value]:
+        resolve = self.builder.resolve
+        bounds = dict(zip(identity_map(len(op.bounds)), map(resolve, op.bounds), strict=True))
+        for value, indices in op.inputs if 0 not in op.bounds else ():
+            pairs = [(i, n) for i, n in zip(indices or (), value.shape, strict=False) if n != 1]
+            is_covered = all(bounds.get(index) == resolve(size) for index, size in pairs)
+            if indices is not None and is_covered and len(dict(pairs)) == len(pairs):
+                yield value
+
+    def _argument(self, argument: Argument, *details: Any) -> Value:
+        self._arguments.append(argument)
+        return self.builder.argument(*details)
+
+    def _symbol(self, size: int, text: str) -> Any:
+        symbol = self.builder.symbol(size)
+        self._symbols[str(symbol)] = text
+        return symbol
+
+
+def _may_fail(node: Any) -> bool:
+    return isinstance(node, Generic) and node.body.uses("gather", "check")
+
+
+def _in_order(example: Collection[int], strides: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Strides that only say which is longer. They never pass for those of a dense array."""
+    ranks = sorted(map(abs, example))
+    return tuple(
+        stride if isinstance(stride, int) else stride * (2 + ranks.index(step))
+        for step, stride in zip(example, strides, strict=True)
+    )

@@ -1,0 +1,1 @@
+"""Walks a function's syntax tree. What its values mean is up to a `World`."""

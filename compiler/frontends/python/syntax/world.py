@@ -1,0 +1,122 @@
+"""What the evaluator needs of whoever gives values their meaning."""
+
+import ast
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fusetune.compiler.frontends.python.syntax.excerpts import Excerpt
+from fusetune.compiler.frontends.python.syntax.source import Source
+
+MOST_FRAMES = 24
+
+
+class Place(NamedTuple):
+    file: str
+    line: int
+    function: str
+    module: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+@dataclass(eq=False)
+class Frame:
+    source: Source
+    globals: dict[str, Any]
+    variables: dict[str, Any]
+    cells: dict[str, Any]
+    node: ast.AST  # that is being evaluated
+    reads_left: Counter[str] = field(default_factory=Counter)
+    result: Any = None
+
+    @property
+    def place(self) -> Place:
+        code, module = self.source.code, str(self.globals.get("__name__"))
+        return Place(code.co_filename, getattr(self.node, "lineno", 0), code.co_name, module)
+
+
+class Raised(Exception):
+    """The evaluated code has raised this value."""
+
+    def __init__(self, error: Any) -> None:
+        self.error = error
+
+
+class Transparent:
+    """A callable that does what its `__wrapped__` does."""
+
+    __wrapped__: Any
+
+
+class World:
+    def __init__(self) -> None:
+        self.frames: list[Frame] = []
+        self.handlers = 0  # the `try` and `with` statements that would see an error now
+        self.handling: list[Any] = []  # the errors whose handlers are running
+
+    def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Every operation comes here, as the function that does it."""
+        raise NotImplementedError
+
+    def operate(self, function: Any, operands: Sequence[Any], fresh: Sequence[bool]) -> Any:
+        """An operator. An operand is `fresh` if only the expression holds it."""
+        return self.call(function, *operands)
+
+    def truth(self, value: Any) -> bool:
+        raise NotImplementedError
+
+    def look(self, value: Any) -> Any:
+        """The object itself, if it is of a kind that is known by its identity."""
+        return value
+
+    def contents(self, container: Any) -> Any:
+        """A list or a dict of values, or None if they are not known one by one."""
+        return container
+
+    def is_short(self, iterator: Any) -> bool:
+        """Whether a loop over it would be unrolled."""
+        return True
+
+    def progress(self) -> Any:
+        """Noted at the start of a loop, for `unrolls`."""
+
+    def unrolls(self, iterator: Any, steps: int, start: Any) -> bool:
+        """Whether to evaluate another step of a loop. A `while` has no iterator."""
+        return True
+
+    def loop_runner(self, step: Excerpt, rest: Excerpt, kept: frozenset[str] | None) -> Any:
+        """What takes the variables and the iterator, and runs the rest of a loop."""
+        raise NotImplementedError
+
+    def is_disposable(self, value: Any) -> bool:
+        """Whether nobody could tell if a variable let go of it early."""
+        return False
+
+    def sees_errors(self, manager: Any) -> bool:
+        return True
+
+    def expect_interrupts(self) -> None:
+        """From here on, an interrupt must run the handlers."""
+
+
+@cache
+def origin(module: str, file: str) -> str:
+    """Whose code it is: "python", "library" or "user". Ours counts as Python's."""
+    package = module.partition(".")[0]
+    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)
+    is_pythons = file.startswith((str(Path(ast.__file__).parent), "<frozen")) and not is_installed
+    if package == "fusetune" or (is_pythons and package in sys.stdlib_module_names):
+        return "python"
+    return "library" if is_installed else "user"
+
+
+def users_place(frames: Sequence[Frame]) -> Place | None:
+    """The innermost that is not in a library."""
+    places = (each.place for each in reversed(frames))
+    return next((each for each in places if origin(each.module, each.file) == "user"), None)
