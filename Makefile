@@ -51,7 +51,8 @@ bench:
 fuzz: setup
 	PYTHONPATH=tests "$(BIN)/python" -m support.fuzzer $(if $(CASES),--cases "$(CASES)") \
 	    $(if $(SECONDS),--seconds "$(SECONDS)") $(if $(SEED),--seed "$(SEED)") \
-	    $(if $(JOBS),--jobs "$(JOBS)") $(if $(REPLAY),--replay "$(REPLAY)")
+	    $(if $(JOBS),--jobs "$(JOBS)") $(if $(FAMILY),--family "$(FAMILY)") \
+	    $(if $(REPLAY),--replay "$(REPLAY)")
 
 # A strict editable install is a tree of links in build/, so it is redone when files come or go.
 setup: .venv/bin/uv

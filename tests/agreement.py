@@ -9,6 +9,7 @@ import pytest
 import scipy.special
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
+from support.behaviour import assert_alike, module_of, no_fallback, outcome, portrait
 
 import fusetune
 from fusetune.autotune.tracing import trace
@@ -87,9 +88,7 @@ def function_of(source):
     """A function of x, y and z, from an expression or from statements that end in one."""
     *statements, result = source.split("; ")
     lines = ["def function(x, y=None, z=None):", *statements, f"return {result}"]
-    names = {"np": np, "special": scipy.special, "math": math}
-    exec(compile("\n    ".join(lines), "example.py", "exec"), names)
-    return names["function"]
+    return module_of("\n    ".join(lines), special=scipy.special, math=math)["function"]
 
 
 def interpreted(program, args):
@@ -105,7 +104,7 @@ def check(function, *args, specs=None, zero_signs=True, ulps=4):
     """The results, the arguments afterwards and the errors are NumPy's. False after an error."""
     leaves, tree = trees.flatten(args, trees.is_leaf)
 
-    def outcome(run):
+    def results_of(run):
         copies = trees.unflatten(tree, list(map(copy_of, leaves)))
         return trees.flatten((run(copies), copies), is_number)
 
@@ -116,10 +115,10 @@ def check(function, *args, specs=None, zero_signs=True, ulps=4):
 
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            wanted, structure = outcome(lambda copies: function(*copies))
+            wanted, structure = results_of(lambda copies: function(*copies))
     except (ValueError, TypeError, IndexError, OverflowError) as error:
         with pytest.raises(FusetuneError) as caught:
-            outcome(lambda copies: interpreted(traced(), copies))
+            results_of(lambda copies: interpreted(traced(), copies))
         assert specs or isinstance(caught.value, (CheckError, *_kinds(error))), (
             error,
             caught.value,
@@ -127,11 +126,27 @@ def check(function, *args, specs=None, zero_signs=True, ulps=4):
         return False
     program = traced()
     for run in _runners(program, leaves):
-        found, found_structure = outcome(run)
+        found, found_structure = results_of(run)
         assert found_structure == structure
         for got, want in zip(found, wanted, strict=True):
             assert_same(np.asarray(got), np.asarray(want), zero_signs, ulps)
     return True
+
+
+def check_jitted(function, *args, zero_signs):
+    """Also the types, layouts and shared memory of the results, and the very errors."""
+
+    def seen(run):
+        copies = list(map(copy_of, args))
+        return copies, outcome(run, *copies)[0]
+
+    with no_fallback():
+        got = seen(fusetune.jit(function, schedule=fusetune.Schedule(), cache=False))
+    wanted = seen(function)
+    assert_alike(portrait(got, has_values=False), portrait(wanted, has_values=False))
+    if not isinstance(wanted[1], Exception):
+        for pair in zip(*(trees.flatten(n, is_number)[0] for n in (got, wanted)), strict=True):
+            assert_same(*map(np.asarray, pair), zero_signs, 4 if zero_signs else 8)
 
 
 def is_number(item):

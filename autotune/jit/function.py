@@ -4,11 +4,12 @@ import os
 import sys
 import warnings
 from collections.abc import Callable
-from functools import partial, reduce, update_wrapper
+from functools import partial, update_wrapper
 from types import FunctionType
 from typing import Any, overload
 
 from fusetune.autotune.jit.kernels import Kernels
+from fusetune.autotune.jit.pickling import definitions_behind, renamed
 from fusetune.autotune.jit.regions import Region, Surroundings
 from fusetune.autotune.jit.residue import MISS
 from fusetune.autotune.jit.settings import JitSettings
@@ -16,6 +17,7 @@ from fusetune.autotune.tracing import undecorated
 from fusetune.compiler.errors import ArgumentError, PerformanceWarning
 from fusetune.compiler.frontends.numpy.recording import active
 from fusetune.compiler.frontends.python.entries import record_call
+from fusetune.compiler.frontends.python.syntax.definitions import Definition, receive
 from fusetune.compiler.frontends.python.syntax.world import Place, Transparent
 from fusetune.compiler.runtime.cache import CacheChoice
 from fusetune.compiler.runtime.kernel import Kernel
@@ -81,19 +83,19 @@ class Jitted(Transparent):
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         """By name, as a function is, where another process can find that. Else as its parts."""
-        function, settings = self.__wrapped__, self._kernels.settings
-        names = getattr(self, "__qualname__", "").split(".")
-        module = sys.modules.get(self.__module__)
-        if reduce(lambda owner, name: getattr(owner, name, None), names, module) is not self:
-            return Jitted, (function, settings)
-        if self.__module__ != "__main__" or not isinstance(function, FunctionType):
-            return self.__qualname__
-        # pickle finds this twin by its name, and cloudpickle sends it whole.
-        twin = vars(self).setdefault("_twin", _renamed(function, f"{self.__qualname__}._twin"))
-        return _restored, (twin, self.__qualname__, settings)
+        function, name = self.__wrapped__, str(getattr(self, "__qualname__", ""))
+        found: Any = sys.modules.get(self.__module__)
+        for part in name.split("."):
+            found = getattr(found, part, None)
+        if found is self:
+            if self.__module__ != "__main__" or not isinstance(function, FunctionType):
+                return name
+            # pickle finds this twin by its name, and cloudpickle sends it whole.
+            function = vars(self).setdefault("_twin", renamed(function, f"{name}._twin"))
+        return _restored, (function, name, self._kernels.settings, definitions_behind(function))
 
     def __getattr__(self, name: str) -> Any:
-        if name != "_twin" or self.__reduce__() == self.__qualname__:
+        if name != "_twin" or not self.__reduce__() or name not in vars(self):
             raise AttributeError(f"'function' object has no attribute '{name}'")
         return vars(self)[name]
 
@@ -142,15 +144,11 @@ def _is_ours(names: dict[str, Any]) -> bool:
     return names.get("MISS") is MISS or str(names.get("__name__")).startswith("fusetune.")
 
 
-def _renamed(function: FunctionType, name: str) -> FunctionType:
-    parts = function.__globals__, function.__name__, function.__defaults__, function.__closure__
-    twin = FunctionType(function.__code__, *parts)
-    twin.__kwdefaults__, twin.__qualname__ = function.__kwdefaults__, name
-    return twin
-
-
-def _restored(twin: FunctionType, name: str, settings: JitSettings) -> Jitted:
-    jitted = Jitted(twin, settings)
+def _restored(
+    function: Any, name: str, settings: JitSettings, definitions: list[Definition]
+) -> Jitted:
+    receive(definitions)
+    jitted = Jitted(function, settings)
     jitted.__qualname__ = name
     return jitted
 

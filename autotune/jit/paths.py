@@ -41,7 +41,7 @@ class Node:
     @property
     def variables(self) -> frozenset[str] | None:
         """Those that have values here; None at the start."""
-        return self.segment and self.segment.live | {str(self.segment.target)}
+        return self.segment.live | {str(self.segment.target)} if self.segment else None
 
 
 @dataclass

@@ -309,7 +309,7 @@ class _Recording:
             self.region.around.complain(problem)
 
 
-def _kind_of(value: Any) -> Hashable:
+def _kind_of(value: Any) -> Any:
     if type(value) is np.ndarray:
         return value.dtype, value.size.bit_length() // 3
     return type(value)

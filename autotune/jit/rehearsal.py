@@ -1,9 +1,10 @@
 """`explain` and `tune`: both record one call afresh, on copies of its arguments."""
 
+import ast
 import copy
 import linecache
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -37,7 +38,10 @@ def explanation(new_region: NewRegion, kernels: Kernels, args: Any, kwargs: Any)
     passages, error = _rehearse(new_region, kernels, args, kwargs, keeps_arrays=False)
     notes: dict[Place, dict[str, None]] = {}
     numbers: dict[Kernel, int] = {}
-    for segment, site, kernel, _ in passages:
+    steps: set[Hashable] = set()
+    # What a library does without any kernel is one step.
+    useful = {each.segment.blame for each in passages if each.kernel and _is_blamed(each)}
+    for number, (segment, site, kernel, _) in enumerate(passages):
         if site and site.compiles and kernel:
             work = f"kernel {numbers.setdefault(kernel, len(numbers) + 1)}"
         else:
@@ -45,11 +49,15 @@ def explanation(new_region: NewRegion, kernels: Kernels, args: Any, kwargs: Any)
         for recipe in site.computation.recipes if site else ():
             if recipe.role == "computes" or (kernel and recipe.role == "scalar"):
                 notes.setdefault(recipe.shown, {})[work] = None
-        if segment.reason:
+        if segment.blame and segment.blame not in useful:
+            steps.add(segment.blame)
+            call = ast.unparse(getattr(segment.blame[-1], "func", segment.blame[-1]))
+            notes.setdefault(segment.shown, {})[f"Python: it calls {call}"] = None
+        elif segment.reason:
+            steps.add(number)
             inside = f", in {segment.place.function}" * (segment.place != segment.shown)
             notes.setdefault(segment.shown, {})[f"Python{inside}: {segment.reason}"] = None
-    steps = sum(bool(each.segment.reason) for each in passages)
-    lines = [f"{counted(len(numbers), 'kernel')}, and {counted(steps, 'step')} in Python"]
+    lines = [f"{counted(len(numbers), 'kernel')}, and {counted(len(steps), 'step')} in Python"]
     for place, said in notes.items():
         lines.append(f"{place}  {linecache.getline(place.file, place.line).strip()}".rstrip())
         shown = sorted(said, key=lambda note: not note.startswith("kernel"))
@@ -59,6 +67,12 @@ def explanation(new_region: NewRegion, kernels: Kernels, args: Any, kwargs: Any)
     lines += [f"kernel {number}: {each.program.signature}" for each, number in numbers.items()]
     lines += [f"The call ends with {error!r}"] * (error is not None)
     return "\n".join(map(printable, lines))
+
+
+def _is_blamed(passage: _Passage) -> bool:
+    """Whether the library that a segment ends in has a share in its array work."""
+    recipes = passage.site.computation.recipes if passage.site else ()
+    return any(each.role == "computes" and each.place != each.shown for each in recipes)
 
 
 def tune_kernels(

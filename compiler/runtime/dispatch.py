@@ -76,12 +76,6 @@ def is_variable(item: Any) -> bool:
     return type(item) is int or trees.is_leaf(item)
 
 
-def leaves_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
-    leaves: list[Any] = []
-    _scan(trees.flatten((args, kwargs), is_variable)[0], [], leaves)
-    return leaves
-
-
 def adapted(
     launch: Launcher, leaves: Sequence[Any], passed: Sequence[int], pinned: Sequence[int]
 ) -> Launcher:

@@ -116,7 +116,8 @@ class Kernel(Dispatcher):
 
     def __repr__(self) -> str:
         results = ", ".join(map(print_type, self.program.results))
-        return f"<fusetune.Kernel {self.program.name}({self.program.signature}) -> {results} for {self.target}>"
+        call = f"{self.program.name}({self.program.signature})"
+        return f"<fusetune.Kernel {call} -> {results} for {self.target}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         """It is compiled anew, for the CPU that it arrives on."""

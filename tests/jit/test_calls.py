@@ -8,8 +8,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fusetune
 from fusetune.compiler.errors import ArgumentError, TraceError
-from fusetune.compiler.ir import trees
-from fusetune.compiler.runtime.dispatch import is_variable, leaves_of
 
 X = np.arange(6, dtype="f4").reshape(2, 3)
 Pair = namedtuple("Pair", "low high")
@@ -80,12 +78,6 @@ def test_containers_keep_their_types(jit):
     assert len(f.kernels) == 1
 
 
-def test_the_warm_path_finds_the_leaves_of_the_tree():
-    args = (1, True, Pair(X, 2.0), [np.int8(3), {"k": Affine(4.0, X.T)}], Layer(), len)
-    leaves, _ = trees.flatten(args, is_variable)
-    assert list(map(id, leaves_of(args, {}))) == list(map(id, leaves))
-
-
 def test_a_method_sees_changes_to_self():
     layer, other = Layer(), Layer()
     assert_array_equal(layer.forward(X), X / 2)
@@ -101,31 +93,25 @@ def test_a_method_sees_changes_to_self():
     [
         (lambda s: setattr(s, "w", s.w + 1), r"s\.w"),
         (lambda s: setattr(s, "count", s.count + 1), r"s\.count"),
-        (lambda s: setattr(s, "rate", s.rate / 2), r"s\.rate"),
+        (lambda s: setattr(s, "last", s.w), r"s\.last"),
         (lambda s: s.log.append(s.w), r"s\.log\[0\]"),
         (lambda s: delattr(s, "count"), "s"),
     ],
 )
-def test_a_change_to_a_container_is_refused(jit, change, place):
-    state = SimpleNamespace(w=X, count=0, rate=0.5, log=[])
+def test_a_kernel_cannot_change_a_container(change, place):
+    state = SimpleNamespace(w=X, count=0, log=[])
     with pytest.raises(TraceError, match=f"a change to {place}"):
-        jit(change)(state)
-    assert vars(state) == {"w": X, "count": 0, "rate": 0.5, "log": []}
+        fusetune.compile(change, state)
+    assert vars(state) == {"w": X, "count": 0, "log": []}
 
 
-def test_a_change_to_an_object_without_attributes_is_refused(jit):
-    for empty in (SimpleNamespace(), Layer.__new__(Layer)):
-        with pytest.raises(TraceError, match=r"a change to s\.last"):
-            jit(lambda s, x: setattr(s, "last", x))(empty, X)
-
-
-def test_a_draw_from_a_generator_is_refused(jit):
+def test_a_kernel_cannot_draw_from_a_generator():
     with pytest.raises(TraceError, match="a draw from rng"):
-        jit(lambda x, rng: x + rng.random(3))(X, np.random.default_rng(0))
+        fusetune.compile(lambda x, rng: x + rng.random(3), X, np.random.default_rng(0))
 
 
-def test_bad_arguments(jit):
-    f, cycle = jit(lambda x, extra: x + 1), []
+def test_a_kernels_bad_arguments():
+    kernel, cycle = fusetune.compile(lambda x, extra: x + 1, X, None), []
     cycle.append(cycle)
     for extra, cause in [
         ({"a": {1}}, r"argument 1\['a'\] is a set"),
@@ -133,13 +119,13 @@ def test_bad_arguments(jit):
         (np.ma.array(X), "MaskedArray"),
     ]:
         with pytest.raises(ArgumentError, match=cause):
-            f(X, extra)
+            kernel(X, extra)
 
 
 @pytest.mark.parametrize("options", [{"schedule": 3}, {"db": 3}, {"threads": 0}, {"cache": 3}])
 def test_bad_options(options):
     with pytest.raises(fusetune.FusetuneError, match=next(iter(options))):
-        fusetune.jit(**options)(np.negative)(X)
+        fusetune.jit(**options)(scaled)(X)
 
 
 def test_a_jitted_function_is_inlined_into_another(jit):

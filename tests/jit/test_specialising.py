@@ -5,7 +5,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fusetune
-from fusetune.autotune.jit import variants
 
 X = np.arange(240, dtype="f4").reshape(20, 12)
 
@@ -35,7 +34,7 @@ def test_an_unpickled_array_takes_the_same_way(jit):
     f = jit(lambda x: x + 1)
     for _ in range(3):
         assert_array_equal(f(pickle.loads(pickle.dumps(X))), X + 1)
-    assert len(f._launchers) <= 2
+    assert len(f.kernels) == 1
 
 
 def test_more_arguments_than_a_fingerprint_holds(jit):
@@ -45,25 +44,25 @@ def test_more_arguments_than_a_fingerprint_holds(jit):
 
 def test_fixed_values_are_told_apart(jit):
     f = jit(lambda x, v: np.copysign(x, v) if v == v else x * 2)
-    found = [f(np.ones(()), v) for v in (0.0, -0.0, np.nan, float("nan"), 0.0)]
-    assert (found, len(f.kernels)) == ([1, -1, 2, 2, 1], 3)
+    found = [f(np.ones(1), v).item() for v in (0.0, -0.0, np.nan, float("nan"), 0.0)]
+    assert (found, len(f.kernels)) == ([1, -1, 2, 2, 1], 2)
     assert compiles(jit, lambda x, v: x + v, [(X > 9, v) for v in (1, True, 1.0)]) == 3
 
 
 def test_a_step_counter_becomes_a_run_time_value(jit):
     calls = [(X, step, 1) for step in [*range(1, 30), 2**40]]
-    assert compiles(jit, lambda x, t, axis: x.sum(axis) / (1 - 0.9**t), calls) == 4
+    assert compiles(jit, lambda x, t, axis: x.sum(axis) / (1 - 0.9**t), calls) == 3
 
 
-def test_an_int_that_decides_a_shape_or_may_overflow_stays_fixed(jit):
+def test_an_int_may_decide_a_shape_or_pass_64_bits(jit):
     assert compiles(jit, lambda x, n: x[:n] + 1, [(X, n) for n in range(5)]) == 5
     calls = [(X, seed) for seed in range(5)]
-    assert compiles(jit, lambda x, seed: x + seed * 6364136223846793005 % 1000, calls) == 5
+    assert compiles(jit, lambda x, seed: x + seed * 6364136223846793005 % 1000, calls) == 3
 
 
 def test_a_changing_dimension_turns_dynamic(jit):
     calls = [(X[:n], X[:n, :1].copy()) for n in [*range(2, 20), 1, 0]]
-    assert compiles(jit, lambda x, y: (x - y).sum(1) / max(x.shape[1], 1), calls) == 5
+    assert compiles(jit, lambda x, y: (x - y).sum(1) / max(x.shape[1], 1), calls) == 4
 
 
 def test_the_dynamic_program_is_that_of_a_spec(jit):
@@ -76,12 +75,12 @@ def test_the_dynamic_program_is_that_of_a_spec(jit):
 @pytest.mark.parametrize("layout", [np.asfortranarray, lambda x: x[::-1, ::2], np.transpose])
 def test_strided_arrays_turn_dynamic(jit, layout):
     calls = [(layout(X[:n]),) for n in range(2, 12)]
-    assert compiles(jit, lambda x: x.reshape(-1) * x.sum(), calls) == 3
+    assert compiles(jit, lambda x: x.flatten() * x.sum(), calls) == 3
 
 
-def test_a_dimension_that_steers_stays_fixed(jit):
+def test_a_dimension_may_steer(jit):
     calls = [(X[:n],) for n in range(2, 7)]
-    assert compiles(jit, lambda x: x + 1 if len(x) > 4 else x - 1, calls) == 5
+    assert compiles(jit, lambda x: x + 1 if len(x) > 4 else x - 1, calls) == 4
 
 
 def test_sizes_that_fail_a_check_get_their_own_program(jit):
@@ -92,10 +91,34 @@ def test_sizes_that_fail_a_check_get_their_own_program(jit):
         f(X[:9], X[:3])
 
 
-def test_endless_compiling_warns_and_is_bounded(jit, monkeypatch):
-    monkeypatch.setattr(variants, "MOST_VARIANTS", 5)
-    f, x = jit(lambda x, repeats: x[: len(range(repeats))] + 1), np.zeros(20)
-    with pytest.warns(fusetune.PerformanceWarning, match="repeats keeps changing") as caught:
-        assert [len(f(x, n)) for n in range(18)] == list(range(18))
+def test_a_guard_holds_the_condition_and_not_the_value(jit):
+    def f(y, s):
+        if len(y) < 3 or s <= 0:
+            raise ValueError
+        return y / s + 1
+
+    assert compiles(jit, f, [(X[:n], n / 7) for n in range(3, 20)]) == 3
+
+
+def test_a_long_list_is_data(jit):
+    calls = [(X.ravel(), list(np.linspace(0, k, X.size).tolist())) for k in (1, 2)]
+    assert compiles(jit, lambda x, weights: x * weights + 1, calls) == 1
+
+
+def test_sizes_that_move_far_get_a_schedule_of_their_own(jit):
+    f = jit(lambda x: x * 2 + 1)
+    for n in (2, 3, 4, 5, 100_000, 120_000, 6):
+        assert f(np.ones(n)).tolist() == [3] * n
+    assert [dict(each.program.typical_sizes) for each in f.kernels[2:]] == [
+        {"n0": 4},
+        {"n0": 100_000},
+    ]
+
+
+def test_endless_kinds_of_call_warn_and_run_plain(jit, monkeypatch):
+    monkeypatch.setattr("fusetune.autotune.jit.regions.MOST_ALTERNATIVES", 3)
+    f = jit(lambda x: x * 2 + 1)
+    with pytest.warns(fusetune.PerformanceWarning, match="too many kinds of call") as caught:
+        assert [f(np.ones((1,) * rank)).item() for rank in range(1, 9)] == [3] * 8
     assert [each.filename for each in caught] == [__file__]
-    assert len(f.kernels) == 5
+    assert len(f.kernels) == 3

@@ -17,7 +17,6 @@ import fusetune
 from fusetune import Schedule
 from fusetune.compiler import pipeline
 from fusetune.compiler.backend.host import host_target
-from fusetune.compiler.errors import CheckError
 from fusetune.compiler.runtime.cache import DiskCache, open_cache, source_digest
 from fusetune.compiler.version import CODEGEN_VERSION
 from fusetune.db.lookup import best_schedule
@@ -105,7 +104,7 @@ def test_a_hit_needs_no_planning_and_damage_is_a_miss(tmp_path, monkeypatch):
     def check():
         f = fusetune.jit(lookup, cache=tmp_path)
         assert_array_equal(f(X, np.array([2, 0])), lookup(X, [2, 0]))
-        with pytest.raises(CheckError, match="out of range"):
+        with pytest.raises(IndexError, match="out of bounds"):
             f(X, np.array([2, 9]))
 
     check()

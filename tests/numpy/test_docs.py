@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from fusetune.compiler.frontends.numpy.rules.numbers import MATH_FUNCTIONS
 from fusetune.compiler.frontends.numpy.rules.ufuncs import NUMPY_UFUNCS, SCIPY_UFUNCS
-from fusetune.compiler.frontends.numpy.substitutes import MATH_FUNCTIONS
 from fusetune.compiler.frontends.numpy.tables import RULES
 
 PAGE = Path(__file__).parents[2] / "docs" / "numpy.md"
@@ -21,7 +21,7 @@ def table():
             rows["ufuncs"].add(name)
         elif owner and name != "__call__":
             rows[f"members of `{owner.__name__}`"].add(name)
-        elif not owner and function.__module__.startswith("numpy"):
+        elif not (owner or isinstance(function, type)) and function.__module__.startswith("numpy"):
             kind = getattr(rule.trace, "func", rule.trace).__module__.rpartition(".")[2]
             rows[kind].add(f"{function.__module__}.{name}".removeprefix("numpy."))
     rows = dict(sorted(rows.items(), key=lambda row: (row[0] != "ufuncs", "`" in row[0], row[0])))

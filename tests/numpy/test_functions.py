@@ -1,7 +1,7 @@
 """Each case runs on random dtypes, shapes and layouts, with static and with dynamic dimensions."""
 
 import pytest
-from agreement import check, examples, function_of, generators, sample
+from agreement import check, check_jitted, examples, function_of, generators, sample
 from hypothesis import given
 
 from fusetune.compiler.frontends.specs import ArraySpec, Dynamic
@@ -92,11 +92,14 @@ np.polyval([1, 2, 3], x), np.sinc(x * 0.25), np.linspace(0, 1, len(x))
 np.gradient(x), np.gradient(z, 0.5, axis=1)
 """
 STATIC_ONLY = """
+x.flat[1], x.flat[::3], len(x.flat), x.flags["W"], x.copy().T.flags.f_contiguous
+w = x.copy(); w.flat[:: len(x) + 1] = 1; w, x.__array_namespace__().abs(x), x.device
 np.squeeze(x), list(x), np.unstack(x, axis=1), sum(x), np.repeat(x, np.arange(len(x)), 0)
 x[np.arange(len(x)) % 2 == 0], x[:, np.eye(*x.shape[1:], dtype=bool)], x[[]]
 x[[0, -1, 0]] = y[[1, 0, 1]] > 0; x[:, [0], [1]] += True; x
 x[np.arange(len(x)), :, y.argmax(2)[:, 0]] = 1; x[:, z.argmax(0)[0] * 0] = 0; x
 """
+SOURCES = (EXACT + UNSIGNED_ZEROS[1:] + STATIC_ONLY[1:]).strip().split("\n")
 
 
 def arguments(rng):
@@ -105,9 +108,7 @@ def arguments(rng):
     return [sample(rng, shape, dtype) for shape in [(a, b, c), (a, b, c), (c, d)]]
 
 
-@pytest.mark.parametrize(
-    "source", (EXACT + UNSIGNED_ZEROS[1:] + STATIC_ONLY[1:]).strip().split("\n")
-)
+@pytest.mark.parametrize("source", SOURCES)
 @examples(5)
 @given(rng=generators)
 def test_function(source, rng):
@@ -118,3 +119,11 @@ def test_function(source, rng):
         ]
     signs = source not in UNSIGNED_ZEROS
     check(function_of(source), *args, specs=specs, zero_signs=signs, ulps=4 if signs else 8)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("source", SOURCES)
+@examples(2)
+@given(rng=generators)
+def test_under_jit_results_lie_in_memory_as_numpys_do(source, rng):
+    check_jitted(function_of(source), *arguments(rng), zero_signs=source not in UNSIGNED_ZEROS)

@@ -10,7 +10,7 @@ from agreement import check, function_of, laid_out
 
 from fusetune.autotune.tracing import trace
 from fusetune.compiler.errors import ArgumentError, TraceError
-from fusetune.compiler.frontends.numpy import inlined, recording
+from fusetune.compiler.frontends.numpy import recording
 from fusetune.compiler.frontends.specs import parse_spec
 from fusetune.compiler.oracle.interpreter import interpret
 
@@ -106,7 +106,7 @@ def chooses_by_identity(x, step=shifted):
     "function",
     [
         lambda x: shifted(shifted(x)) + TABLE[x.astype(int)],
-        lambda x: inlined(shifted)(x) if inlined(shifted) else shifted(x),
+        lambda x: [shifted][0](x),
         lambda x: shifted(chooses_by_identity(x)) * (x.dtype == np.float32),
         logged(shifted),
         partial(Layer(TABLE)),
@@ -114,7 +114,7 @@ def chooses_by_identity(x, step=shifted):
         Doubled(TABLE),
     ],
 )
-def test_stand_ins_reach_helpers_closures_and_methods(function):
+def test_plain_arrays_meet_tracers_in_helpers_closures_and_methods(function):
     assert check(function, X)
 
 
@@ -169,7 +169,7 @@ def test_other_threads_see_plain_numpy():
     ],
 )
 def test_refusals_name_the_construct_and_the_line(source, words):
-    with pytest.raises(TraceError, match=rf"^example.py:\d+: cannot compile .*{words}"):
+    with pytest.raises(TraceError, match=rf"^<example \d+>:\d+: cannot compile .*{words}"):
         trace(function_of(source), X)
 
 
@@ -187,7 +187,7 @@ def test_refusals_name_the_construct_and_the_line(source, words):
     ],
 )
 def test_mistakes_keep_numpys_type_of_error(source, kind):
-    with pytest.raises(kind, match=r"^example.py:2: ") as caught:
+    with pytest.raises(kind, match=r"^<example \d+>:2: ") as caught:
         trace(function_of(source), X)
     assert isinstance(caught.value, TraceError)
 
@@ -202,7 +202,7 @@ def test_arrays_with_other_semantics_are_refused(example):
 
 @pytest.mark.parametrize("source", ["list(x)", "x if len(x) > 2 else -x", "np.squeeze(x)"])
 def test_a_dynamic_size_cannot_steer_python(source):
-    with pytest.raises(TraceError, match=r"example.py:2"):
+    with pytest.raises(TraceError, match=r"<example \d+>:2"):
         trace(function_of(source), parse_spec("f32[?,3]"))
 
 

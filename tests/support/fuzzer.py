@@ -17,8 +17,10 @@ from typing import NamedTuple
 
 from support.draws import Draw
 from support.fuzz import Case
+from support.python_fuzz import PythonCase
 from support.shrinking import shrink
 
+FAMILIES = {"arrays": Case, "python": PythonCase}
 _FORK = multiprocessing.get_context("fork")
 
 
@@ -32,8 +34,8 @@ class Outcome(NamedTuple):
 class Worker:
     """Checks cases in a process of its own, and starts another when that one is lost."""
 
-    def __init__(self, timeout):
-        self._timeout, self._process = timeout, None
+    def __init__(self, family, timeout):
+        self._family, self._timeout, self._process = FAMILIES[family], timeout, None
 
     def __enter__(self):
         return self
@@ -44,7 +46,7 @@ class Worker:
     def attempt(self, draws):
         if self._process is None:
             self._pipe, theirs = _FORK.Pipe()
-            self._process = _FORK.Process(target=_serve, args=(theirs, self._pipe))
+            self._process = _FORK.Process(target=_serve, args=(self._family, theirs, self._pipe))
             self._process.start()
             theirs.close()
         outcome = Outcome(draws)
@@ -71,13 +73,13 @@ class Worker:
         return process.exitcode
 
 
-def _serve(pipe, parents_end):
+def _serve(family, pipe, parents_end):
     parents_end.close()
     while True:
         draws, case = pipe.recv(), ""
         draw = Draw.from_seed(draws) if isinstance(draws, int) else Draw.from_record(draws)
         try:
-            case = Case.drawn(draw)
+            case = family.drawn(draw)
             pipe.send(Outcome(draw.record, str(case)))  # now, as a crash leaves no time for it
             case.check()
         except Exception as error:
@@ -92,6 +94,7 @@ class Run:
     cases: float = math.inf
     seconds: float = math.inf
     jobs: int = 1
+    family: str = "arrays"
     folder: Path = Path("fuzz-failures")
     timeout: float = 60  # for one case
     shrink_seconds: float = 120
@@ -112,7 +115,7 @@ class Run:
         return tuple(counts)
 
     def _job(self, first, deadline, counts):
-        with Worker(self.timeout) as worker:
+        with Worker(self.family, self.timeout) as worker:
             for number in itertools.count(first, self.jobs):
                 if number >= self.cases or time.monotonic() >= deadline:
                     return
@@ -141,16 +144,17 @@ class Run:
         return failures[str(shrink(outcome.draws, failing, self.shrink_seconds))]
 
     def _save(self, seed, outcome):
-        path = self.folder.resolve() / f"seed-{seed}.json"
+        path = self.folder.resolve() / f"{self.family}-{seed}.json"
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(outcome._asdict()))
+        path.write_text(json.dumps({"family": self.family, **outcome._asdict()}))
         command = f"make fuzz REPLAY={shlex.quote(str(path))}"
         print(f"seed {seed}:\n{_describe(outcome)}\nTo run it again: {command}\n", flush=True)
 
 
 def replay(path, timeout=Run.timeout):
-    with Worker(timeout) as worker:
-        return worker.attempt(json.loads(path.read_text())["draws"])
+    saved = json.loads(path.read_text())
+    with Worker(saved["family"], timeout) as worker:
+        return worker.attempt(saved["draws"])
 
 
 def _describe(outcome):
@@ -163,6 +167,7 @@ def main(arguments):
     parser.add_argument("--cases", type=int, help="default: 1,000, unless --seconds is given")
     parser.add_argument("--seconds", type=float, default=math.inf)
     parser.add_argument("--seed", type=int, default=random.randrange(10**9), help="the first one")
+    parser.add_argument("--family", choices=FAMILIES, default="arrays")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--replay", type=Path, help="a saved failure")
     options = parser.parse_args(arguments)
@@ -176,7 +181,9 @@ def main(arguments):
     if options.cases is None:
         options.cases = 1000 if options.seconds == math.inf else math.inf
     print(f"Starting at seed {options.seed}", flush=True)
-    ran, failed = Run(options.seed, options.cases, options.seconds, options.jobs).start()
+    ran, failed = Run(
+        options.seed, options.cases, options.seconds, options.jobs, options.family
+    ).start()
     print(f"In all: {ran:,} cases, {failed:,} failed")
     return bool(failed)
 

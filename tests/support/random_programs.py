@@ -10,6 +10,7 @@ import numpy as np
 from fusetune.autotune.tracing import trace
 from fusetune.compiler.frontends.specs import ArraySpec, Dynamic
 from fusetune.compiler.ir.dtypes import DType
+from support.behaviour import module_of
 
 _SIZES = (3, 2, 4, 5, 7, 8, 9, 12, 16, 17, 23, 32, 33, 1, 1)
 _LONG_SIZES = (70, 129, 256, 300, 1031, 2500, 9000)
@@ -68,9 +69,7 @@ class RandomProgram:
 
     @property
     def function(self):
-        names = {"np": np}
-        exec(self.source, names)
-        return names["function"]
+        return module_of(self.source)["function"]
 
     def arguments(self, call):
         return [_array(each, call, seed) for seed, each in enumerate(self.parameters)]

@@ -7,6 +7,7 @@ from fusetune.compiler.frontends.numpy.rules import (  # noqa: F401
     elementwise,
     indexing,
     joining,
+    members,
     numbers,
     reductions,
     statistics,

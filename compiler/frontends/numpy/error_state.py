@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numpy._core.umath import _extobj_contextvar  # type: ignore[attr-defined]
+from numpy._core.umath import _extobj_contextvar
 
 QUIET_MODES = "ignore", "warn"
 

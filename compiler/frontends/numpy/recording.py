@@ -8,8 +8,8 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, NoReturn
 
-from fusetune.compiler.float_mode import default_float_mode
 from fusetune.compiler.errors import TraceError
+from fusetune.compiler.float_mode import default_float_mode
 from fusetune.compiler.ir.builder import ProgramBuilder
 from fusetune.compiler.ir.index import Expr
 

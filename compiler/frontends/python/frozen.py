@@ -51,7 +51,7 @@ class _FrozenWorld(World):
         return captured(result) if type(result) is np.ndarray else result
 
     def truth(self, value: Any) -> bool:
-        return value if type(value) is bool else self.call(bool, value)  # type: ignore[no-any-return]
+        return value if type(value) is bool else self.call(bool, value)
 
     def _frame(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Frame | None:
         kind = type(function)
@@ -93,7 +93,7 @@ class _FrozenWorld(World):
 def _invoke(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if function is setattr and type(args[-1]) is Tracer and args[-1].known is not None:
         args = (*args[:-1], args[-1].known)
-    if not isinstance(function, Hashable) or not has_rule(function):
+    if not (issubclass(type(function), Hashable) and has_rule(function)):
         is_numpys = str(getattr(function, "__module__", "")).partition(".")[0] == "numpy"
         is_plain = isinstance(function, type) or not is_known(*args, *kwargs.values())
         return (

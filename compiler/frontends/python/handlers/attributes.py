@@ -130,7 +130,10 @@ def _is_built_in(world: Context, value: Any) -> bool:
 
 def _of_array(world: Context, array: Any, kind: type, name: str) -> Any:
     member = getattr(np.ndarray, name, None)
-    if not hasattr(kind, name) or not (member in RULES or name == "dtype"):
+    if name == "flags" and not world.is_pending(array):
+        return world.step("{}.flags", array)
+    is_traced = name == "dtype" or (member in RULES and name not in ("flags", "flat"))
+    if not (is_traced and hasattr(kind, name)):
         return world.decline(f"no kernel has .{name} of an array")
     if callable(member):
         return Method(array, name)
@@ -170,7 +173,8 @@ def _plan(owner: Any, name: str) -> str | property:
 
 def _only_reads(member: Any) -> bool:
     if isinstance(member, types.GetSetDescriptorType):
-        return member.__objclass__.__module__ in _ORDINARY or member.__name__ == "__dict__"
+        package = member.__objclass__.__module__.partition(".")[0]
+        return package in _ORDINARY or member.__name__ == "__dict__"
     if type(member) is classmethod:
         return type(member.__func__) is types.FunctionType
     return type(member) in _READING or not hasattr(type(member), "__get__")

@@ -15,6 +15,7 @@ from fusetune.compiler.frontends.python.recording.values import (
     Variable,
     current,
     is_constant,
+    items_in,
     leaves,
 )
 
@@ -43,7 +44,7 @@ def length(world: Context, value: Any) -> Any:
     if world.is_array(value):
         return world.apply(len, [value], {})
     if isinstance(value, Container) or type(value) is tuple:
-        return len(getattr(value, "contents", value))
+        return len(items_in(value))
     if not built_in_base(world.kind(value)):
         return PASS
     return compute(world, len, [value]) if is_constant(value) else world.read("len({})", value)
@@ -56,7 +57,7 @@ def get_item(world: Context, owner: Any, key: Any) -> Any:
         return _part_of_array(world, owner, key)
     if isinstance(owner, Container) or type(owner) is tuple:
         key = key_of(world, key) if kind is dict else world.pin(key)
-        found = _trying(operator.getitem, getattr(owner, "contents", owner), key)
+        found = _trying(operator.getitem, items_in(owner), key)
         return Container(found) if type(found) is list else found
     base = built_in_base(kind)
     if base is None or (key := world.inert(key)) is PASS or isinstance(key, Container):
@@ -120,6 +121,7 @@ def _on_virtual(method: Any, keys: int = 0) -> None:
     HANDLERS[method] = handler
 
 
+_method: Any
 for _method in (list.append, list.clear, list.copy, list.reverse, dict.clear, dict.copy):
     _on_virtual(_method)
 for _method in (list.pop, list.insert, dict.pop, dict.setdefault):

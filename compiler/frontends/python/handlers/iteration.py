@@ -23,6 +23,7 @@ from fusetune.compiler.frontends.python.recording.values import (
     Zipped,
     current,
     is_constant,
+    items_in,
 )
 from fusetune.compiler.frontends.python.syntax import primitives
 from fusetune.compiler.frontends.python.syntax.primitives import END
@@ -178,7 +179,7 @@ def update(world: Context, owner: Any, pairs: Any = (), /, **named: Any) -> Any:
         return world.decline("it changes a dict that others can see")
     if (keys := world.keys(pairs)) is not None:
         pairs = tuple((key, get_item(world, pairs, key)) for key in keys)
-    pairs = getattr(pairs, "contents", pairs) if isinstance(pairs, Container) else pairs
+    pairs = items_in(pairs)
     if type(pairs) not in (tuple, list) or any(type(n) is not tuple or len(n) != 2 for n in pairs):
         return PASS
     known = [(key_of(world, key), value) for key, value in pairs]

@@ -15,6 +15,7 @@ from fusetune.compiler.frontends.python.recording.values import (
     PASS,
     Container,
     is_constant,
+    items_in,
     parts_of,
 )
 from fusetune.compiler.frontends.python.syntax import primitives
@@ -24,8 +25,8 @@ Context: TypeAlias = ArrayRecorder
 
 HANDLERS: dict[Any, Callable[..., Any]] = {}
 PURE = frozenset({
-    abs, ascii, bool, chr, complex, divmod, float, format, frozenset, int, issubclass, max, min, ord,
-    pow, range, repr, round, set, sorted, str, sum, operator.index, primitives.join_text,
+    abs, ascii, bool, chr, complex, divmod, float, format, frozenset, int, issubclass, max, min,
+    ord, pow, range, repr, round, set, sorted, str, sum, operator.index, primitives.join_text,
     np.broadcast_shapes, np.can_cast, np.dtype, np.finfo, np.iinfo, np.isdtype, np.issubdtype,
     np.promote_types, normalize_axis_index, normalize_axis_tuple, *SCALAR_TYPES,
     *filter(callable, (getattr(math, name) for name in dir(math) if name[0] != "_")),
@@ -54,10 +55,7 @@ def compute(
         return PASS
     args, kwargs = given[: len(args)], dict(zip(kwargs, given[len(args) :], strict=True))
     if all(is_constant(tuple(x.contents) if isinstance(x, Container) else x) for x in given):
-        plain = [
-            getattr(each, "contents", each) if isinstance(each, Container) else each
-            for each in given
-        ]
+        plain = [items_in(each) for each in given]
         try:
             with np.errstate(all="raise"):
                 result = function(

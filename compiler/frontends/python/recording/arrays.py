@@ -19,11 +19,11 @@ from fusetune.compiler.frontends.python.recording.layouts import (
 )
 from fusetune.compiler.frontends.python.recording.operands import ArrayOperands, NoOperandError
 from fusetune.compiler.frontends.python.recording.segments import Recipe, Restart
-from fusetune.compiler.frontends.python.recording.values import Container, Variable
+from fusetune.compiler.frontends.python.recording.values import Container, Variable, items_in
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.dtypes import DType
 
-_SHAPES = {np.shape, np.ndim, np.size, len, np.result_type, np.iscomplexobj, np.isrealobj}
+_SHAPES: set[Any] = {np.shape, np.ndim, np.size, len, np.result_type, np.iscomplexobj, np.isrealobj}
 _SHAPES |= {Member(name) for name in ("shape", "ndim", "size", "itemsize", "nbytes", "dtype")}
 # NumPy writes the result of these over an operand that is large and that nobody else holds.
 _REUSED_BYTES = 256 << 10
@@ -111,7 +111,7 @@ class ArrayRecorder(ArrayOperands):
 
         def pattern(value: Any) -> str:
             if type(value) is tuple or isinstance(value, Container):
-                return f"[{', '.join(map(pattern, getattr(value, 'contents', value)))}]"
+                return f"[{', '.join(map(pattern, items_in(value)))}]"
             return value.name if any(value is each for each in new) else "_"
 
         value = wrap(result)
@@ -187,5 +187,5 @@ def _picks_elements(function: Any, args: Sequence[Any]) -> bool:
 
 
 def _flat(values: Sequence[Any]) -> list[Any]:
-    nested = (getattr(each, "contents", each) for each in values)
+    nested = (items_in(each) for each in values)
     return [x for each in nested for x in (_flat(each) if type(each) in (tuple, list) else [each])]

@@ -243,16 +243,13 @@ class Recorder(World):
 
     def _computation(self, wanted: list[str]) -> Computation | None:
         """A program with open sizes assumes things of them, which this very call may belie."""
-
-        def arrays() -> list[Any]:
-            return [self._evaluate(each.text) for each in found.arguments] if found else []
-
         try:
             found = self.work.finish(wanted, self.host.name)
-            if found is None or not found.program.typical_sizes:
-                return found
-            bind_sizes(found.program, arrays())
-            if not self.host.prefers_fixed_sizes(arrays()):
+            if found is None:
+                return None
+            arrays = [self._evaluate(each.text) for each in found.arguments]
+            bind_sizes(found.program, arrays)
+            if not (found.program.typical_sizes and self.host.prefers_fixed_sizes(arrays)):
                 return found
         except (ArgumentError, InvalidProgramError):
             if self.host.is_left(FIXED_SIZES):

@@ -71,7 +71,7 @@ class Segment:
     place: Place
     shown: Place
     reason: str  # why it is left to Python; "" if it only returns or raises
-    blame: Hashable | None  # the outermost call of a library that it lies in
+    blame: tuple[Any, ...] | None  # the outermost call of a library that it lies in
 
 
 class Restart(BaseException):

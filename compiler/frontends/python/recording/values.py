@@ -100,7 +100,7 @@ class DictView(Virtual):
 class Quiet(Virtual):
     """An `np.errstate` that neither raises nor calls."""
 
-    settings: dict[str, str]
+    settings: dict[str, Any]
 
     def making(self) -> Making:
         return (partial(np.errstate, **self.settings),)
@@ -158,6 +158,11 @@ def leaves(value: Any) -> Iterator[Any]:
         yield value
     for part in parts or ():
         yield from leaves(part)
+
+
+def items_in(sequence: Any) -> Any:
+    """Of a tuple, or of a virtual list or dict."""
+    return sequence.contents if isinstance(sequence, Container) else sequence
 
 
 def is_constant(value: Any) -> bool:

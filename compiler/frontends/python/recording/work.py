@@ -90,7 +90,7 @@ class Work(Recording):
         )
 
     def add_size(self, name: str, size: int) -> None:
-        """A program's symbols are the sizes of its arguments, so an empty array carries this one."""
+        """A program's symbols are sizes of its arguments, so an empty array carries this one."""
         symbol = self._symbol(size, name)
         self._argument(Argument(f"empty(({name}, 0))", (0,)), dtype_of(float), (symbol, 0))
         self.tracers[name] = Size(symbol)
@@ -137,9 +137,7 @@ class Work(Recording):
             updated = sorted((self._real[storage], storage) for storage in self.written)
             new = [transpose(Tracer(storage), order).value for (*_, order), storage in updated]
             numbers = [number for (number, *_), _ in updated]
-            program = self._program(name, values, new, numbers)
-            if unread := self._unchecked(values + new):
-                program = self._program(name, values + unread, new, numbers)
+            program = self._program(name, values, [*self._unchecked(values + new), *new], numbers)
         made = {self.pending[each] for each in needed if each not in stored}
         before = [each for each in self.recipes if each.role == "constant"]
         if all(each.targets for each in before) or all(each.role == "view" for each in made):
@@ -172,13 +170,13 @@ class Work(Recording):
         return transpose(self.tracers[result.name], result.order).value
 
     def _program(
-        self, name: str, values: list[Value], new: list[Value], updated: list[int]
+        self, name: str, values: list[Value], others: list[Value], updated: list[int]
     ) -> Program:
         count = len(self._arguments)
         returns = 0 if len(values) == 1 else flat_tuple(len(values))
         names = tuple(f"argument {number}" for number in range(count))
         interface = Interface(name, names, flat_tuple(count), returns)
-        return self.builder.finish(values + new, interface, updated)
+        return self.builder.finish(values + others, interface, updated)
 
     def _unchecked(self, results: Sequence[Value]) -> list[Value]:
         """What can fail, and would not be computed in full. NumPy would have found the fault."""

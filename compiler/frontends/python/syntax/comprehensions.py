@@ -16,7 +16,7 @@ _TEMPLATES: dict[Any, tuple[str, str, str]] = {
     tuple: ("out = []", "out.append(element)", "out = consume(out)"),
     all: ("out = True", "if not element: out = False; break", "pass"),
     any: ("out = False", "if element: out = True; break", "pass"),
-    # Python adds a run of floats more exactly than one by one. Anything else may change if it waits.
+    # Python adds a run of floats more exactly than one by one. Other values may change meanwhile.
     sum: (
         "out = [0]",
         "out.append(element)\n"

@@ -80,7 +80,7 @@ def loop_excerpts(source: Source, loop: ast.For | ast.While) -> tuple[Excerpt, E
         (first,) = parsed("target = _item", loop, target=rest.target)
     else:
         (first,) = parsed("if not test: return", loop, test=rest.test)
-        vars(first.body[0])["flow"] = Flow.EXHAUSTED  # type: ignore[attr-defined]
+        first.body[0].flow = Flow.EXHAUSTED  # type: ignore[attr-defined]
     return Excerpt(source, [first, *loop.body]), Excerpt(source, [rest])
 
 

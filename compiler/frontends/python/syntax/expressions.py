@@ -8,8 +8,9 @@ from typing import Any
 
 from fusetune.compiler.frontends.python.syntax import primitives
 from fusetune.compiler.frontends.python.syntax.comprehensions import CONSUMERS, written_out
+from fusetune.compiler.frontends.python.syntax.definitions import Definition
 from fusetune.compiler.frontends.python.syntax.excerpts import Flow, parsed
-from fusetune.compiler.frontends.python.syntax.source import Definition
+from fusetune.compiler.frontends.python.syntax.names import bound_names, read_names
 from fusetune.compiler.frontends.python.syntax.world import Frame, World
 
 OPERATORS: dict[type, str] = {
@@ -218,7 +219,9 @@ class Expressions:
         is_lazy, variables = isinstance(node, ast.GeneratorExp), self.frame.variables
         first = self.do(node, iter, self.value(node.generators[0].iter))
         loops = self.derived((node, kind), written_out, node, kind)
-        if loops is None or (is_lazy and not self.world.is_short(first)):
+        outer = read_names(node) - bound_names(node) - read_names(node.generators[0].iter)
+        may_be_unbound = any(self.source.is_variable(n) and n not in variables for n in outer)
+        if loops is None or may_be_unbound or (is_lazy and not self.world.is_short(first)):
             variables[".first"] = first
             made = self._by_python(self.derived((node, "first"), _over_first, node))
             del variables[".first"]

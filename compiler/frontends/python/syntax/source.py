@@ -6,18 +6,15 @@ import ast
 import copy
 import dis
 import inspect
-import linecache
-import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 from types import CodeType
-from typing import Any, TypeAlias
+from typing import Any
 
+from fusetune.compiler.frontends.python.syntax.definitions import Definition, definitions_at
 from fusetune.compiler.frontends.python.syntax.liveness import Liveness
 from fusetune.compiler.frontends.python.syntax.names import captured_names
-
-Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 # Calls that look at their caller's variables, always or if they have no arguments or some.
@@ -28,8 +25,9 @@ _INCIDENTAL = {"PUSH_NULL", "EXTENDED_ARG", "NOP", "NOT_TAKEN"}
 
 
 class Source:
-    def __init__(self, code: CodeType, node: Definition) -> None:
-        self.code, self.node = code, node
+    def __init__(self, code: CodeType, written: Definition) -> None:
+        self.code, self.written = code, written
+        self.node = node = _with_explicit_super(copy.deepcopy(written), code)
         self.body: list[ast.stmt] = (
             [ast.copy_location(ast.Return(node.body), node.body)]
             if isinstance(node, ast.Lambda)
@@ -82,37 +80,15 @@ def compile_within(node: ast.FunctionDef, free: Iterable[str], like: CodeType) -
 def _source_of(code: CodeType, file: str) -> Source | str:
     if code.co_flags & _SUSPENDS:
         return "it is a generator or a coroutine"
-    linecache.checkcache(file)
-    text = "".join(linecache.getlines(file))
-    if file == "<string>" and sys.argv[:1] == ["-c"]:
-        text = sys.orig_argv[-len(sys.argv)]
-    candidates = _definitions(text).get(code.co_firstlineno, [])
+    candidates = definitions_at(file, code.co_firstlineno)
     for original, owner in candidates:
         node = _mangled(copy.deepcopy(_bare(original)), owner)
         if _is_made_from(code, node):
             if any(map(_peeks, ast.walk(node))):
                 return "it looks at its own variables by name"
-            return Source(code, _with_explicit_super(node, code))
+            vars(node)["first_line"] = code.co_firstlineno  # which was a decorator's
+            return Source(code, node)
     return "its source has changed since it was loaded" if candidates else "it has no source"
-
-
-@lru_cache(16)
-def _definitions(text: str) -> dict[int, list[tuple[Definition, str]]]:
-    """By their first line, each with the name of the class around it."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            pending: list[tuple[ast.AST, str]] = [(ast.parse(text), "")]
-    except (SyntaxError, ValueError):
-        return {}
-    found: dict[int, list[tuple[Definition, str]]] = {}
-    while pending:
-        node, owner = pending.pop()
-        if isinstance(node, ast.FunctionDef | ast.Lambda):
-            first, *_ = *getattr(node, "decorator_list", ()), node
-            found.setdefault(first.lineno, []).append((node, owner))
-        owner = node.name if isinstance(node, ast.ClassDef) else owner
-        pending += [(child, owner) for child in ast.iter_child_nodes(node)]
-    return found
 
 
 def _bare(node: Definition) -> Definition:

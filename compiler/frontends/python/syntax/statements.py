@@ -256,7 +256,7 @@ class Statements(Expressions):
                 return flow  # type: ignore[no-any-return]
             raise ending
         if flow := self.block(node.finalbody):
-            return flow  # type: ignore[no-any-return]
+            return flow
         self.frame.result = result
         return ending
 

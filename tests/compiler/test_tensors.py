@@ -47,27 +47,31 @@ def stored_in(array, start, size):
     return Tensor(array, untyped_storage=lambda: storage)
 
 
+def compiled(function):
+    return lambda *args: fusetune.compile(function, *args, schedule=fusetune.Schedule())(*args)
+
+
 def add_to(x, y):
     x += y
 
 
 @pytest.mark.parametrize("device", [1, 3, 11, 13], ids=["CPU", "CUDA host", "ROCm host", "managed"])
-def test_host_memory_needs_no_copy(jit, device):
+def test_host_memory_needs_no_copy(device):
     x, y = grid(), grid().T.copy().T
-    jit(add_to)(Tensor(x, device), Tensor(y, device))
+    compiled(add_to)(Tensor(x, device), Tensor(y, device))
     assert_array_equal(x, 2 * grid())
     assert_array_equal(fusetune.compile(lambda x: -x, Tensor(y, device))(Tensor(y, device)), -y)
 
 
-def test_a_sign_that_is_kept_beside_the_memory_counts(jit):
-    f, x = jit(lambda x: x + 1), grid()
+def test_a_sign_that_is_kept_beside_the_memory_counts():
+    f, x = compiled(lambda x: x + 1), grid()
     assert_array_equal(f(Tensor(x, is_neg=lambda: False)), 1 + grid())
     assert_array_equal(f(Tensor(x, is_neg=lambda: True)), 1 - grid())
     assert f(Tensor(x[1, 1, ...], is_neg=lambda: True)) == -6
 
 
-def test_a_write_to_a_negated_view_is_refused_and_not_lost(jit):
-    f, x = jit(add_to), grid()
+def test_a_write_to_a_negated_view_is_refused_and_not_lost():
+    f, x = compiled(add_to), grid()
     for _ in range(2):
         with pytest.raises(FusetuneError, match="read-only"):
             f(Tensor(x, is_neg=lambda: True), grid())
@@ -86,29 +90,29 @@ UNREADABLE = {
 
 
 @pytest.mark.parametrize(("make", "cause"), UNREADABLE.values(), ids=UNREADABLE)
-def test_tensors_that_cannot_be_read(jit, make, cause):
+def test_tensors_that_cannot_be_read(make, cause):
     with pytest.raises(ArgumentError, match=cause):
-        jit(np.negative)(make(grid()))
+        compiled(np.negative)(make(grid()))
 
 
-def test_tensors_that_just_fit_their_storage(jit):
+def test_tensors_that_just_fit_their_storage():
     x = grid()
-    assert_array_equal(jit(np.negative)(stored_in(x[::-1], x.ctypes.data, x.nbytes)), -x[::-1])
-    assert jit(np.negative)(stored_in(x[:0], 0, 0)).shape == (0, 6)
+    assert_array_equal(compiled(np.negative)(stored_in(x[::-1], x.ctypes.data, x.nbytes)), -x[::-1])
+    assert compiled(np.negative)(stored_in(x[:0], 0, 0)).shape == (0, 6)
 
 
 @pytest.mark.exhaustive
-def test_pytorchs_views(jit, torch):
+def test_pytorchs_views(torch):
     z = torch.tensor([1 + 2j, 3 + 4j])
-    assert jit(lambda x: x + 1)(z.conj().imag).tolist() == [-1, -3]
-    jit(add_to)(z.imag, torch.ones(2))
+    assert compiled(lambda x: x + 1)(z.conj().imag).tolist() == [-1, -3]
+    compiled(add_to)(z.imag, torch.ones(2))
     assert z.tolist() == [1 + 3j, 3 + 5j]
 
 
 @pytest.mark.exhaustive
 @pytest.mark.filterwarnings("ignore:Accessing the data pointer")
 @pytest.mark.parametrize("start", [0, 1])
-def test_pytorchs_tensors_without_memory(jit, torch, start):
+def test_pytorchs_tensors_without_memory(torch, start):
     """Unchecked, they read as stray values from their start, and as a crash from further on."""
     from torch._subclasses.fake_tensor import FakeTensorMode
 
@@ -118,4 +122,4 @@ def test_pytorchs_tensors_without_memory(jit, torch, start):
     wrapped = torch._to_functional_tensor(torch.ones(4))[start:]
     for tensor in freed, fake, wrapped, torch._efficientzerotensor(4)[start:]:
         with pytest.raises(ArgumentError, match="no memory"):
-            jit(np.negative)(tensor)
+            compiled(np.negative)(tensor)
