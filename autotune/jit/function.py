@@ -4,7 +4,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable
-from functools import partial, update_wrapper
+from functools import cached_property, partial, update_wrapper
 from types import FunctionType
 from typing import Any, overload
 
@@ -24,6 +24,8 @@ from fusetune.compiler.runtime.kernel import Kernel
 from fusetune.compiler.schedule import Schedule
 from fusetune.cost_models.protocol import CostModel
 
+_MOST_UNSEEN = 32  # calls that run plain, after one that had nothing to compile
+
 
 class Jitted(Transparent):
     __qualname__: str
@@ -38,15 +40,24 @@ class Jitted(Transparent):
         function = undecorated(function)
         update_wrapper(self, function, updated=("__dict__",) * isinstance(function, FunctionType))
         self._kernels, self._has_warned = Kernels(settings), False
+        self._idle_calls = self._unseen_calls = 0
         self._region = self._new_region(Surroundings(self._kernels, self._warn))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        for function in self._region.root.functions:
+        if self._unseen_calls > 0:
+            self._unseen_calls -= 1
+            return self.__wrapped__(*args, **kwargs)
+        region = self._region
+        for function in region.root.functions:
             if (result := function(args, kwargs)) is not MISS:
                 return result
         if active():  # `trace` is running
             return self.__wrapped__(*args, **kwargs)
-        return self._region.start(args, kwargs)
+        result = region.start(args, kwargs)
+        if region.was_idle and not region.has_kernels:  # even a look at the arguments is a loss
+            self._idle_calls += 1
+            self._unseen_calls = min(4 * (self._idle_calls - 2), _MOST_UNSEEN)
+        return result
 
     @property
     def kernels(self) -> list[Kernel]:
@@ -90,14 +101,13 @@ class Jitted(Transparent):
         if found is self:
             if self.__module__ != "__main__" or not isinstance(function, FunctionType):
                 return name
-            # pickle finds this twin by its name, and cloudpickle sends it whole.
-            function = vars(self).setdefault("_twin", renamed(function, f"{name}._twin"))
+            function = self._twin
         return _restored, (function, name, self._kernels.settings, definitions_behind(function))
 
-    def __getattr__(self, name: str) -> Any:
-        if name != "_twin" or not self.__reduce__() or name not in vars(self):
-            raise AttributeError(f"'function' object has no attribute '{name}'")
-        return vars(self)[name]
+    @cached_property
+    def _twin(self) -> FunctionType:
+        """The plain function under a name that pickle finds. cloudpickle sends it whole."""
+        return renamed(self.__wrapped__, f"{self.__qualname__}._twin")
 
     def __repr__(self) -> str:
         return f"<fusetune.jit of {self.__wrapped__!r}>"

@@ -25,7 +25,7 @@ def definitions_behind(function: Any) -> list[Definition]:
     return list(found.values())
 
 
-def renamed(function: FunctionType, name: str) -> FunctionType:
+def renamed(function: Any, name: str) -> FunctionType:
     parts = function.__globals__, function.__name__, function.__defaults__, function.__closure__
     twin = FunctionType(function.__code__, *parts)
     twin.__kwdefaults__, twin.__qualname__ = function.__kwdefaults__, name

@@ -244,7 +244,9 @@ class _Recording:
         kernels = self.region.around.kernels
         if self.is_strict or (kernels.settings.schedule and worth.calls_in(work)):
             return bool(work.program.results)
-        if (gain := worth.gain(work)) >= worth.CLEAR_GAIN or self.region.is_loop:
+        # Steps of a loop and writes to a row come by the thousand, and NumPy has few detours there.
+        gain, is_frequent = worth.gain(work), self.region.is_loop or segment.writes_array
+        if gain >= worth.CLEAR_GAIN or is_frequent:
             return gain >= worth.CLEAR_GAIN
         if self.node.parent is None and segment.target is None:
             return bool(worth.calls_in(work))

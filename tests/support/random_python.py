@@ -14,6 +14,8 @@ class Box:
     shared = 1.5
     def __init__(self, w):
         self.w, self.n, self.k, self.items = w, 1, 0.25, []
+    def __repr__(self):
+        return repr(self.k)
     @property
     def loud(self):
         LOG.append("loud")
@@ -91,7 +93,7 @@ _EXPRESSIONS = {
         ({C} or {C}) ; np.any({A} < {F}) ; ({A} > {F}).all() ; ({A} is {A}) ; (type({X}) is int)
         isinstance({X}, (float, np.ndarray)) ; hasattr({X}, 'shape') ; ('q' in d) ; ({I} in (0, 2))
         ({A}.dtype == 'f8') ; {A}.flags.c_contiguous ; all(t.ndim == 2 for t in {L})
-        np.shares_memory({A}, {A}) ; ({X} is None) ; np.isscalar({X})""",
+        np.shares_memory({A}, {A}) ; ({A} is None) ; np.isscalar({X})""",
     "L": """[{A}, {A}] ; [t {o} {F} for t in {L}] ; [{A} * m for m in range({I} % 4) if m != {I}]
         ({L} + {L}) ; {L}[::-1] ; list({L}) ; [*{L}, {A}] ; list(d.values()) ; list({A}[:2])
         [t + m for m, t in enumerate({L})] ; [p - q for p, q in zip({L}, {L})]""",

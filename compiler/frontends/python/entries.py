@@ -13,12 +13,7 @@ from fusetune.compiler.frontends.python.syntax.world import Frame, Raised
 
 def record_call(function: Any, world: RecordedWorld) -> NoReturn:
     """The first two variables hold the arguments and the keywords."""
-    positional, keywords = world.variable(), world.variable()
-    count, names = world.decide(lambda: (len(world.real(positional)), (*world.real(keywords),)))
-    world.guard("len({}) == {}", positional, count)
-    world.guard("tuple({}) == {}" if names else "not {}", keywords, names)
-    args = [world.read("{}[{}]", positional, number) for number in range(count)]
-    named = {name: world.read("{}[{}]", keywords, name) for name in names}
+    args, named = _arguments(world)
     for each in _in_declared_order(function, args, named):
         _enter(world, each)
     try:
@@ -72,6 +67,15 @@ def _end_step(
     if flow is None:
         raise value
     return flow, value
+
+
+def _arguments(world: RecordedWorld) -> tuple[list[Any], dict[str, Any]]:
+    positional, keywords = world.variable(), world.variable()
+    count, names = world.decide(lambda: (len(world.real(positional)), (*world.real(keywords),)))
+    world.guard("len({}) == {}", positional, count)
+    world.guard("tuple({}) == {}" if names else "not {}", keywords, names)
+    args = [world.read("{}[{}]", positional, number) for number in range(count)]
+    return args, {name: world.read("{}[{}]", keywords, name) for name in names}
 
 
 def _in_declared_order(function: Any, args: list[Any], named: dict[str, Any]) -> list[Any]:

@@ -122,6 +122,7 @@ class ArrayRecorder(ArrayOperands):
             recipe = Recipe(tuple(each.name for each in new), line, self.place, self.shown, role)
             self.work.recipes.append(recipe)
             self.work.pending |= dict.fromkeys(recipe.targets, recipe)
+        old, new = {}, []  # the recursive closures would keep them alive, and so have them stored
         return value
 
     def size_variable(self, size: Size) -> Any:

@@ -5,6 +5,7 @@ segments that have run, a later call is evaluated up to where it left the record
 doing anything a second time.
 """
 
+import operator
 import weakref
 from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -171,7 +172,8 @@ class Recorder(World):
         making: list[str] = []
         text = self._escaping(making, lambda each: self.call_text(function, args, kwargs, each))
         result = self.variable()
-        if self._end(making, text, result.name):
+        writes_array = function is operator.setitem and getattr(args[0], "kind", None) is np.ndarray
+        if self._end(making, text, result.name, writes_array):
             raise Raised(result)
         return result
 
@@ -183,18 +185,22 @@ class Recorder(World):
         self._end(making, f"{self.text(function)}(*{text})" if function else text, None)
         raise AssertionError("a call went on after its end")
 
-    def _end(self, making: list[str], effect: str, target: str | None) -> bool:
+    def _end(
+        self, making: list[str], effect: str, target: str | None, writes_array: bool = False
+    ) -> bool:
         self._known.clear()
         self.segments += 1
         if self._past:
             answers, raised = self._past.popleft()
             assert not answers, "a replay has taken another way"
         else:
-            raised = self.host.run(self._segment(making, effect, target))
+            raised = self.host.run(self._segment(making, effect, target, writes_array))
         self._begin()
         return raised
 
-    def _segment(self, making: list[str], effect: str, target: str | None) -> Segment:
+    def _segment(
+        self, making: list[str], effect: str, target: str | None, writes_array: bool
+    ) -> Segment:
         handling = self.text(self.handling[-1]) if self.handling else None
         made = variables_in(*making)
         live = [
@@ -213,6 +219,7 @@ class Recorder(World):
             computation=self._computation([*made, *variables_in(effect), *live]),
             making=tuple(making),
             effect=effect,
+            writes_array=writes_array,
             target=target,
             live=frozenset(live),
             catches=bool(target and (self.handlers or self._began_watched)),

@@ -63,6 +63,7 @@ class Segment:
     computation: Computation | None
     making: tuple[str, ...]  # of the virtual objects that escape
     effect: str  # an expression
+    writes_array: bool  # whether the effect is a write to a part of an array
     target: str | None  # gets its value or its error; None if it ends the call
     live: frozenset[str]
     catches: bool  # whether the function would see an error of the effect
