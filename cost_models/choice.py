@@ -7,6 +7,7 @@ from typing import NamedTuple
 from fusetune.compiler import pipeline
 from fusetune.compiler.fusion.grouping import Group
 from fusetune.compiler.ir.program import Program
+from fusetune.compiler.ir.work import is_contraction
 from fusetune.compiler.pipeline import Partition
 from fusetune.compiler.planning.kernels import KernelPlan
 from fusetune.compiler.planning.options import (
@@ -84,7 +85,14 @@ class Estimator:
         """Try the options one after another, the weightiest first, and keep each clear gain."""
         best, limit = self.default(parts, group), self.effort + effort
         options = kernel_options(best.plan, parts.program, self.target)
-        for name in (name for kind in _IMPORTANCE for name in options if kind in name):
+        # No feature has the wait for a product's partial sums, so thin slabs would look cheap.
+        slabs = [f"tile.{n}" for n in group.root.reductions if best.plan.tile_sizes[n]]
+        names = [
+            name
+            for name in options
+            if not (is_contraction(group.root) and name.endswith((*slabs,)))
+        ]
+        for name in (name for kind in _IMPORTANCE for name in names if kind in name):
             if self.effort >= limit:
                 break
             now = kernel_choices(group.key, best.plan.knobs, options).get(name)

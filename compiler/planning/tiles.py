@@ -67,12 +67,13 @@ def choose_tiles(
     reduced = [n for n in shared if n in root.reductions]
     depth = math.prod(extents[n] for n in reduced)
     products = [(s, n) for s, n in zip(stages, nests, strict=True) if is_contraction(s.op)]
-    if is_contraction(root) and split is not False and _is_deep(shapes, depth, target):
-        # Both operands pass through the cache once, and the small result stays in it.
+    if is_contraction(root) and _is_deep(shapes, nest, depth, target) and split is not False:
+        # The operands pass through the cache slab by slab, and a tile of the result stays in it.
         _shrink(sizes, reduced, steps, depth / _DEPTH_OF_A_SLAB)
         if _result_bytes(shapes) <= target.caches[0] // 2:
             return _whole_as_zero(sizes, extents), threaded or bool(split)
-        _shrink(sizes, sorted(loops, key=lambda n: -extents[n]), steps, tiles // 4)
+        count = max(tiles // 4, _result_bytes(shapes) / (target.caches[1] // 2))
+        _halve_longest(sizes, loops, steps, count)
         return _whole_as_zero(sizes, extents), bool(split)
     if depth > 4 * _ROWS_IN_A_SWEEP and _sweeps_rows(shapes, nest, reduced):
         products = []
@@ -117,9 +118,12 @@ def _whole_as_zero(sizes: Sequence[int], extents: Sequence[int]) -> list[int]:
     return [0 if size >= extent else size for size, extent in zip(sizes, extents, strict=True)]
 
 
-def _is_deep(product: Shapes, depth: int, target: Target) -> bool:
-    """Whether a product sums far more terms than it has rows and columns."""
-    return depth >= 8 * _DEPTH_OF_A_SLAB and _result_bytes(product) <= target.caches[1] // 2
+def _is_deep(product: Shapes, nest: Nest, depth: int, target: Target) -> bool:
+    """Whether a product's sums are long beside its result, or too long for the cache."""
+    edges = sum(nest.step(n) for n in product.op.parallel_loops)
+    panels = depth * edges * widest_type(product.op).itemsize  # that one register tile reads
+    room = target.caches[1] // 2
+    return depth >= 8 * _DEPTH_OF_A_SLAB and (_result_bytes(product) <= room or panels > room)
 
 
 def _result_bytes(shapes: Shapes) -> int:
@@ -144,6 +148,15 @@ def _shrink(sizes: list[int], loops: Sequence[int], steps: Sequence[int], factor
             return
         size = min(max(int(sizes[n] / factor) // steps[n], 1) * steps[n], sizes[n])
         sizes[n], factor = size, factor / (sizes[n] / size)
+
+
+def _halve_longest(
+    sizes: list[int], loops: Sequence[int], steps: Sequence[int], count: float
+) -> None:
+    """Until there are `count` tiles. Square ones read the least of a product's operands."""
+    while count > 1 and (long := [n for n in loops if sizes[n] >= 2 * steps[n]]):
+        n = max(long, key=sizes.__getitem__)
+        sizes[n], count = -(-sizes[n] // (2 * steps[n])) * steps[n], count / 2
 
 
 def _block_product(
