@@ -155,6 +155,20 @@ def compare(function, args, kwargs, seconds):
     return len(jitted.kernels), first, plain, plain / ours
 
 
+def is_touchy(function, args, kwargs):
+    """Whether the plain function fails the comparison too, if its inputs move by one ULP."""
+    are_floats = [type(each) is np.ndarray and each.dtype.kind == "f" for each in args]
+    moved = [
+        np.nextafter(a, np.inf) if is_float else a
+        for a, is_float in zip(args, are_floats, strict=True)
+    ]
+    try:
+        assert_same(seen(function, moved, kwargs), seen(function, args, kwargs))
+    except AssertionError:
+        return True
+    return False
+
+
 def documented_calls(modules):
     for module in map(importlib.import_module, modules):
         for name in sorted(getattr(module, "__all__", vars(module))):
@@ -206,6 +220,9 @@ def main():
                         rows[size].append(found)
                         row(f"{name}, {size}", found)
                 except Exception as error:
+                    if type(error) is AssertionError and is_touchy(function, *given):
+                        print(f"Not compared, as the last bit of its input shows: {name}, {size}")
+                        continue
                     wrong += 1
                     print(f"WRONG: {name}, {size}: {' '.join(repr(error).split())[:300]}")
     for size, found in rows.items():

@@ -18,7 +18,6 @@ class Kernels:
     def __init__(self, settings: JitSettings) -> None:
         self.settings = settings
         self.all: dict[Hashable, Kernel] = {}
-        self.small = 0  # of those for a library's code
 
     def get(self, program: Program, schedule: Schedule | None = None) -> Kernel:
         """A `schedule` takes the place of the one that the program has had."""

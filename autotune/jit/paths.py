@@ -16,7 +16,7 @@ class Trunk:
     """The paths that share their first segment."""
 
     function: Callable[..., Any] | None = None
-    has_kernels: bool = False
+    gain: float = 0  # of their kernels
 
 
 @dataclass(eq=False)

@@ -1,6 +1,7 @@
 """Runs a function, or a loop's steps, along recorded paths, and records the ones that are new."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Hashable, Sequence
@@ -19,12 +20,11 @@ from fusetune.compiler.frontends.python.entries import record_step
 from fusetune.compiler.frontends.python.recorded import RecordedWorld
 from fusetune.compiler.frontends.python.recording.segments import Computation, Restart, Segment
 from fusetune.compiler.frontends.python.syntax.excerpts import ITEM, REST, Excerpt, Flow
-from fusetune.compiler.frontends.python.syntax.world import Frame, Place
+from fusetune.compiler.frontends.python.syntax.world import Frame, Place, origin
 from fusetune.compiler.ir.dtypes import Array
 
 MOST_ALTERNATIVES = 32  # segments at one place
 _MOST_RECORDINGS = 200
-_MOST_SMALL_KERNELS = 8  # in libraries, which may do a thousand small things with one array
 
 _log = logging.getLogger("fusetune")
 
@@ -106,7 +106,7 @@ class LoopRunner:
             if region.was_idle:
                 state[REST] = iterator
                 return self._rest(state)
-        return Flow.EXHAUSTED, None
+        return int(Flow.EXHAUSTED), None
 
 
 class _Over(BaseException):
@@ -127,7 +127,7 @@ class _Recording:
         self._left: set[Hashable] = set()
         self._loops: list[LoopRunner] = []
         self._reason = ""
-        self._is_careful = self._has_learned = False
+        self.is_careful = self._has_learned = False
         self._seconds_in_effects = 0.0
 
     def finish(self) -> Callable[[], Any]:
@@ -150,13 +150,13 @@ class _Recording:
                 is_users = (
                     isinstance(error, FusetuneError) and type(error) is not InvalidProgramError
                 )
-                if is_users or self.is_strict or (self._is_careful and self.node.parent):
+                if is_users or self.is_strict or (self.is_careful and self.node.parent):
                     raise
                 _log.warning("fusetune has a fault in following %s", region.place, exc_info=True)
                 if given and self.node.parent is None:
                     region.has_given_up = True
                     return partial(region.plain, given["v0"], given["v1"])
-                self._is_careful = True
+                self.is_careful = True
 
     def run(self, segment: Segment) -> bool:
         if self.is_strict and segment.reason:
@@ -199,7 +199,7 @@ class _Recording:
         return self.region.around.kernels.may_be_tuned_for(arrays)
 
     def is_left(self, site: Hashable) -> bool:
-        return self._is_careful or site in self._left or site in self.region.experience.left
+        return site in self._left or site in self.region.experience.left
 
     def leave(self, site: Hashable, for_good: bool) -> None:
         self._has_learned |= for_good and site not in self.region.experience.left
@@ -232,7 +232,8 @@ class _Recording:
         site = Site(work, region.around.kernels, self._is_worth_a_kernel(segment, work))
         if site.compiles:
             self.kernels += 1
-            self._trunk.has_kernels = region.has_kernels = True
+            self._trunk.gain += max(worth.gain(work), worth.ANY_GAIN)
+            region.has_kernels = True
             arrays = self._arrays(segment)
             launch: Any = site.admit(tuple(arrays))
             settings = region.around.kernels.settings
@@ -244,16 +245,13 @@ class _Recording:
         kernels = self.region.around.kernels
         if self.is_strict or (kernels.settings.schedule and worth.calls_in(work)):
             return bool(work.program.results)
-        # Steps of a loop and writes to a row come by the thousand, and NumPy has few detours there.
-        gain, is_frequent = worth.gain(work), self.region.is_loop or segment.writes_array
-        if gain >= worth.CLEAR_GAIN or is_frequent:
-            return gain >= worth.CLEAR_GAIN
-        if self.node.parent is None and segment.target is None:
+        if self.node.parent is None and segment.target is None and not self.region.is_loop:
             return bool(worth.calls_in(work))
-        kernels.small += bool(segment.blame and gain >= worth.ANY_GAIN)
-        return gain >= worth.ANY_GAIN and not (
-            segment.blame and kernels.small > _MOST_SMALL_KERNELS
-        )
+        # Steps of a loop, writes to a row and a library's small steps come by the thousand.
+        places = (each.place for each in work.recipes if each.role == "computes")
+        is_frequent = self.region.is_loop or segment.writes_array
+        is_frequent |= all(origin(each.module, each.file) == "library" for each in places)
+        return worth.gain(work) >= (worth.CLEAR_GAIN if is_frequent else worth.ANY_GAIN)
 
     def _numpy_wins(self, segment: Segment, site: Site, kernel: Callable[[], object]) -> bool:
         program = site.computation.program
@@ -273,6 +271,9 @@ class _Recording:
 
     def _keep(self, function: Callable[..., Any], segment: Segment) -> None:
         node, region = self.node, self.region
+        if self.is_careful:
+            region.has_given_up = self._has_learned = True
+            return
         node.functions = (*node.functions, function)
         if node.parent is None:
             self._trunk.function = function
@@ -286,8 +287,8 @@ class _Recording:
     def _conclude(self, seconds: float) -> None:
         region, trunk = self.region, self._trunk
         if any(each.region.has_kernels for each in self._loops):
-            trunk.has_kernels = region.has_kernels = True
-        if trunk.has_kernels:
+            trunk.gain, region.has_kernels = math.inf, True
+        if worth.pays(trunk.gain, len(self.node.past)):
             region.experience.recordings += 1
         elif not self.is_strict:
             region.root.functions = tuple(

@@ -26,6 +26,11 @@ def gain(computation: Computation) -> float:
     return (calls - 1) * _CALL + size * _ELEMENT if calls > 1 or (calls and size >= _LARGE) else 0
 
 
+def pays(gain: float, effects: int) -> bool:
+    """Whether kernels make up for the way through the segments, which is slower than Python's."""
+    return gain > 0 and gain + CLEAR_GAIN > effects * _CALL
+
+
 def is_in_doubt(computation: Computation) -> bool:
     """With nothing to fuse, NumPy may be faster, above all by its BLAS."""
     program, size = computation.program, _points(computation)

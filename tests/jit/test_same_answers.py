@@ -253,6 +253,30 @@ def long_loops_and_generators(jit):
 
 
 @scenario
+def sequences_of_many_lengths_are_walked_together(jit):
+    def f(arrays, shapes):
+        return [np.broadcast_to(x * 2, shape) for x, shape in zip(arrays, shapes, strict=False)]
+
+    f = jit(f)
+    return [f([ramp(3)] * n, [(np.int64(n), 3)] * (n + 1)) for n in (7, 2, 3, 6, 9)], jit(
+        lambda x: [np.sort(x * k) for k in [1, 2] * 4]
+    )(ramp())
+
+
+@scenario
+def constant_arrays_are_made_anew_for_each_call(jit):
+    def f(x):
+        grid = np.asarray(np.eye(3))
+        grid[0] = 2
+        skew = grid - grid.T
+        grid[1] = x * 2 + 1
+        return grid, skew, skew[::-1], grid.T
+
+    f = jit(f)
+    return f(ramp(3)), f(ramp(3))
+
+
+@scenario
 def what_is_let_go_is_gone(jit):
     def f(x):
         held = np.sort(x * 2)

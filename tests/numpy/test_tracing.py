@@ -162,7 +162,7 @@ def test_other_threads_see_plain_numpy():
         ("x[: x.argmax()]", "plain number"),
         ("x[x.argmax(0)] = 0; x", "index arrays"),
         ("x.shape = (12,); x", "assignment to .shape"),
-        ("y = np.random.default_rng().random(3); y += x[0]; y", "plain array.*a = a \\+ b"),
+        ("y = eval('np.ones(3)'); y += x[0]; y", "plain array.*a = a \\+ b"),
         ("y = np.zeros(3); z = y.flat; y += x[0]; z[0]", "plain array"),
         ("y = np.ones(3); y.view('i8')[0] = 0; y + np.asarray(x)", "may or may not share"),
         ("y = x.T * 2; y.reshape(-1)[0] = 1; y + 1", "may or may not share"),

@@ -53,7 +53,7 @@ def spare(a, s=1.0, *rest, n=1, **more):
 # {A} is an array, {F} a float, {I} an int, {C} a condition, {L} a list of arrays and {X} anything.
 # In lower case they are variables. The first choices need nothing else.
 _LEAVES = {
-    "A": "a ; b ; c ; x ; y ; box.w ; TABLE ; kept ; box.twice",
+    "A": "a ; b ; c ; z ; x ; y ; box.w ; TABLE ; kept ; box.twice",
     "F": "u ; v ; s ; 0.5 ; 2.0 ; -1.25 ; 0.0 ; RATE ; box.k ; total ; CONFIG['gain'] ; box.shared",
     "I": "i ; j ; n ; 0 ; 1 ; 2 ; -1 ; 3 ; COUNT ; box.n ; CONFIG['n'] ; len(x) ; x.ndim",
     "C": "flag ; True ; s > 0 ; n == 2 ; l ; a is x ; LOG ; y is None",
@@ -62,7 +62,7 @@ _LEAVES = {
     "a": "a ; b ; c",
     "f": "u ; v",
     "i": "i ; j",
-    "w": "a ; b ; c ; x ; y ; box.w ; kept ; TABLE",
+    "w": "a ; b ; c ; z ; x ; y ; box.w ; kept ; TABLE",
     "o": "+ ; - ; * ; /",
     "k": "0 ; -1 ; 1: ; :-1 ; ::-1 ; ... ; ::2 ; n ; i ; :n ; (..., 0) ; (..., j) ; None",
     "e": "ValueError ; IndexError ; ZeroDivisionError ; (KeyError, TypeError) ; Exception",
@@ -73,7 +73,7 @@ _EXPRESSIONS = {
         np.where({A} > {F}, {A}, {F}) ; np.where({A} < {A}, {F}, {A}) ; (np.maximum({A}, {F}) + 0)
         {A}[::-1] ; {A}[...] ; {A}.T.T ; {A}.copy() ; np.asarray({A}) ; np.array({A}) ; {A}[{k}]
         {A}.astype('f4') ; {A}.astype(float, copy=False) ; ({A} > {F}).astype(int) ; {A}.T
-        np.zeros_like({A}) ; np.ones(x.shape) ; np.full(x.shape, {F}) ; np.arange(x.shape[-1])
+        (np.arange(4.0)[::-1] {o} {F}) ; np.zeros_like({A}) ; np.ones(x.shape) ; np.full(x.shape, {F}) ; np.arange(x.shape[-1])
         ({A}.max(axis=0) + 0) ; ({A}.min(-1, keepdims=True) + 0) ; {A}.reshape(x.shape)
         {A}.ravel().reshape(x.shape) ; {A}[np.arange(len(x)) + {I}] ; {A}[{A} > {F}] ; np.sort({A})
         np.add({A}, {F}, out={w}) ; np.roll({A}, {I}) ; np.stack({L})[0] ; rng.random(x.shape)
@@ -95,7 +95,7 @@ _EXPRESSIONS = {
         ({A}.dtype == 'f8') ; {A}.flags.c_contiguous ; all(t.ndim == 2 for t in {L})
         np.shares_memory({A}, {A}) ; ({A} is None) ; np.isscalar({X})""",
     "L": """[{A}, {A}] ; [t {o} {F} for t in {L}] ; [{A} * m for m in range({I} % 4) if m != {I}]
-        ({L} + {L}) ; {L}[::-1] ; list({L}) ; [*{L}, {A}] ; list(d.values()) ; list({A}[:2])
+        ({L} + {L}) ; ([{A}] * 6) ; {L}[::-1] ; list({L}) ; [*{L}, {A}] ; list(d.values()) ; list({A}[:2])
         [t + m for m, t in enumerate({L})] ; [p - q for p, q in zip({L}, {L})]""",
     "X": """{A} ; {A} ; {A} ; {F} ; {I} ; {L} ; ({X}, {X}) ; dict(p={X}, q={X}) ; bool({C})
         f'[{F}] [{I}]' ; type({X}) ; {A}.shape ; {A}.dtype ; str({F})""",
@@ -111,7 +111,8 @@ _STATEMENTS = """{a} = {A} ; {a} = {A} ; {a} = {A} ; {a} = {A} {o} {A} ; {f} = {
     if {C}: raise ValueError({I}) ; if {C}: return {X} ; import math as m"""
 _BLOCKS = [
     ["if {C}:"], ["if {C}:", "else:"], ["if {C}:", "elif {C}:", "else:"],
-    ["for {i} in range({I} % 5):"], ["for {i} in range(3):", "else:"], ["for {a} in {L}[:3]:"],
+    ["for {i} in range({I} % 5):"], ["for {i} in range(3):", "else:"], ["for {a} in ({L} * 4)[:7]:"],
+    ["for {i}, ({a}, _) in enumerate(zip(reversed([x, y] * 4), {L} * 6)):"], ["for _ in dict(d):"],
     ["for {i} in numbers(2):"], ["for _ in range(70 * flag):"], ["for {a} in x:"],
     ["while (fuel := fuel - 1) > 0 and {C}:"],
     ["try:", "except {e}:"], ["try:", "finally:"], ["try:", "except {e} as error:", "else:"],
@@ -123,7 +124,8 @@ _BLOCKS = [
 _START = """\
 global RATE, COUNT, TABLE
 nonlocal total, kept
-a, b, c, u, v, i, j, l, d, fuel = x, x * 2, y, s, 1.5, n, 0, [y], {'p': x}, 4"""
+a, b, c, z, u, v, i, j = x, x * 2, y, np.ones((3, 4)), s, 1.5, n, 0
+l, d, fuel = [y], {'p': x}, 4"""
 
 
 def random_source(draw):

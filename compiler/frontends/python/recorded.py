@@ -141,6 +141,8 @@ class RecordedWorld(ArrayRecorder):
         self.reason = ""
         function, args = self.look(function), [current(each) for each in args]
         kwargs = {name: current(each) for name, each in kwargs.items()}
+        if self.is_live and self.host.is_careful:
+            return self.effect(function, args, kwargs)
         if (result := understand(function, args, kwargs)) is not PASS:
             return result
         self.reason = self.decide(lambda: self._reason_for(function))
@@ -321,16 +323,14 @@ _signature: Callable[[Any], inspect.Signature] = functools.cache(inspect.signatu
 
 def _is_hashable(function: Any) -> bool:
     """Whether a table can be asked about it without running anybody's code."""
-    return isinstance(function, type | types.FunctionType) or type(function).__module__ in (
-        "builtins",
-        "numpy",
-    )
+    kind = type(function)
+    is_built_in = kind.__module__ in ("builtins", "numpy") and kind is not tuple
+    return kind.__hash__ is not None and (is_built_in or issubclass(kind, type))
 
 
 def _name(function: Any) -> str:
-    is_named = isinstance(function, type | types.FunctionType | types.MethodType) or _is_hashable(
-        function
-    )
+    is_named = isinstance(function, type | types.MethodType)
+    is_named |= type(function).__module__ in ("builtins", "numpy")
     if is_named and hasattr(function, "__name__"):
         return name_of(function).removeprefix("__main__.").removeprefix(".")
     return f"a {type(function).__name__}"

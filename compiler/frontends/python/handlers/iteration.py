@@ -19,7 +19,6 @@ from fusetune.compiler.frontends.python.recording.values import (
     Cursor,
     DictView,
     Numbered,
-    Variable,
     Zipped,
     current,
     is_constant,
@@ -104,8 +103,11 @@ def advance(world: Context, iterator: Any, default: Any = PASS) -> Any:
 
 
 def _next(world: Context, iterator: Any) -> Any:
+    if (left := remaining(world, iterator)) is None:  # since an effect of the step before
+        item = world.effect(next, [iterator, END], {})
+        return END if world.observe("{} is {}", item, END) else item
     match iterator := current(iterator):
-        case Cursor(source, size, keys, is_reversed, position) if remaining(world, iterator):
+        case Cursor(source, size, keys, is_reversed, position) if left:
             iterator.position += 1
             if keys is None:
                 return world.call(
@@ -127,8 +129,6 @@ def _next(world: Context, iterator: Any) -> Any:
                     return END
                 items.append(item)
             return tuple(items)
-        case Variable():
-            return world.call(next, iterator, END)
     return END
 
 

@@ -109,6 +109,8 @@ def _compare(result: Tracer, model: Any, owners: list[Tracer], made: dict[int, A
     if is_array and model.size and 0 not in result.dims:
         shares = any(np.may_share_memory(model, each) for each in arrays)
         is_same = any(model is each for each in arrays)
+        if not (shares or model.flags.writeable):
+            raise UnlikeNumPyError("NumPy's result is read-only")
         if (shares, is_same) != (bool(owners), any(result is each for each in owners)):
             raise UnlikeNumPyError("whether NumPy's result is a view is not certain")
 

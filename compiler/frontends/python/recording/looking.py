@@ -116,6 +116,9 @@ class Looker(Recorder):
 
     def length(self, sequence: Variable) -> int | None:
         """Of a built-in container, if it is short and does not keep changing."""
+        return self.once(f"length of {sequence.name}", lambda: self._length(sequence))
+
+    def _length(self, sequence: Variable) -> int | None:
         if not self.observe("len({}) <= {}", sequence, SHORT):
             return None
         if self.keeps_changing(lambda: len(self.real(sequence))):

@@ -9,6 +9,7 @@ import operator
 import weakref
 from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from itertools import compress
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
@@ -24,6 +25,7 @@ from fusetune.compiler.frontends.python.recording.segments import (
 from fusetune.compiler.frontends.python.recording.values import (
     PASS,
     Container,
+    Cursor,
     Making,
     Quiet,
     Variable,
@@ -37,7 +39,6 @@ from fusetune.compiler.frontends.python.syntax.world import (
     Raised,
     World,
     origin,
-    users_place,
 )
 from fusetune.compiler.ir.sizes import bind_sizes
 
@@ -53,7 +54,7 @@ class Recorder(World):
     ) -> None:
         """`past` has the answers of each segment that has run, and whether its effect raised."""
         super().__init__()
-        self.host, self._place = host, place
+        self.host, self._place, self._home = host, place, place.module
         self.segments = self.numeric_branches = 0
         self.quiet: list[Quiet] = []
         self.reason = ""  # why the call in hand is left to Python
@@ -116,9 +117,14 @@ class Recorder(World):
 
     def read(self, template: str, *operands: Any) -> Any:
         """A step that gives the same object until the next effect."""
-        if (text := self._fill(template, operands)) not in self._known:
-            self._known[text] = self.step(text.replace("{", "{{").replace("}", "}}"))
-        return current(self._known[text])
+        text = self._fill(template, operands)
+        return current(self.once(text, lambda: self.step(template, *operands)))
+
+    def once(self, key: str, find: Callable[[], T]) -> T:
+        """For what stays the same until the next effect."""
+        if key not in self._known:
+            self._known[key] = find()
+        return self._known[key]  # type: ignore[no-any-return]
 
     def observe(self, template: str, *operands: Any) -> bool:
         """Whether a condition holds. The segment serves only calls that agree."""
@@ -208,11 +214,7 @@ class Recorder(World):
             for name in (sorted(self._variables, key=lambda n: int(n[1:])) if target else ())
             if name in self.host.values or name in self.work.pending or name in made
         ]
-        libraries = (
-            self.site[:depth]
-            for depth, frame in enumerate(self.frames)
-            if depth and origin(frame.place.module, frame.place.file) == "library"
-        )
+        depth = self._own_depth + 1
         return Segment(
             answers=tuple(self._answers),
             reads=tuple(self._reads),
@@ -229,7 +231,7 @@ class Recorder(World):
             place=self.place,
             shown=self.shown,
             reason=self.reason,
-            blame=next(libraries, None),
+            blame=self.site[:depth] if depth < len(self.frames) else None,
         )
 
     @property
@@ -240,7 +242,14 @@ class Recorder(World):
 
     @property
     def shown(self) -> Place:
-        return users_place(self.frames) or self.place
+        return self.frames[self._own_depth].place if self.frames else self.place
+
+    @property
+    def _own_depth(self) -> int:
+        """Of the innermost frame that is a user's, or from the jitted function's own module."""
+        places = [each.place for each in self.frames]
+        are_own = (n.module == self._home or origin(n.module, n.file) == "user" for n in places)
+        return max(compress(range(len(places)), are_own), default=0)
 
     def quiet_text(self) -> str | None:
         settings: dict[str, str] = {}
@@ -273,17 +282,21 @@ class Recorder(World):
 
         def escape(value: Virtual) -> str:
             text, variable = line(value.making()), self.variable()
+            if isinstance(value, Cursor):  # which is moved along what it is made of
+                fill()
             making.append(f"{variable.name} = {text}")
             if not isinstance(value, Quiet):  # which may have been entered
                 value.escaped = variable
             unfilled.append(value)
             return variable.name
 
+        def fill() -> None:
+            while unfilled:
+                if filling := unfilled.pop(0).filling():
+                    making.append(line(filling))
+
         text = write(escape)
-        for each in unfilled:
-            if filling := each.filling():
-                making.append(line(filling))
-        unfilled.clear()
+        fill()
         return text
 
     def _begin(self) -> None:

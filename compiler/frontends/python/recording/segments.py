@@ -85,6 +85,7 @@ class Host(Protocol):
     values: dict[str, Any]  # of the variables, in this call
     name: str
     is_strict: bool
+    is_careful: bool  # after a fault of ours: the rest of this call is left to Python
     kernels: int  # that this call has come to
 
     def run(self, segment: Segment) -> bool:

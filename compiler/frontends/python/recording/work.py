@@ -1,7 +1,7 @@
 """The array work of one segment: a Program that is being built, and NumPy's calls for the same."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -139,12 +139,22 @@ class Work(Recording):
             numbers = [number for (number, *_), _ in updated]
             program = self._program(name, values, [*self._unchecked(values + new), *new], numbers)
         made = {self.pending[each] for each in needed if each not in stored}
-        before = [each for each in self.recipes if each.role == "constant"]
-        if all(each.targets for each in before) or all(each.role == "view" for each in made):
-            before = [each for each in before if each in made]
+        before = self._constants() if any(each.role == "constant" for each in made) else ()
         after = (each for each in self.recipes if each in made and each.role == "view")
         parts = self._arguments, results, before, after, self.recipes
         return Computation(program, *map(tuple, parts))  # type: ignore[arg-type]
+
+    def _constants(self) -> Iterator[Recipe]:
+        """The calls that make or change arrays which depend on no argument, and their views."""
+        known: set[str] = set()
+        for each in self.recipes:
+            is_view_of_one = each.role == "view" and {*variables_in(each.line)} <= {
+                *known,
+                *each.targets,
+            }
+            if each.role == "constant" or is_view_of_one:
+                known.update(each.targets)
+                yield each
 
     def _needed(self, wanted: Iterable[str]) -> list[str]:
         """With what the views among them are views of."""
