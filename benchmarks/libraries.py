@@ -157,15 +157,11 @@ def compare(function, args, kwargs, seconds):
 
 def is_touchy(function, args, kwargs):
     """Whether the plain function fails the comparison too, if its inputs move by one ULP."""
-    are_floats = [type(each) is np.ndarray and each.dtype.kind == "f" for each in args]
-    moved = [
-        np.nextafter(a, np.inf) if is_float else a
-        for a, is_float in zip(args, are_floats, strict=True)
-    ]
+    moved = [a if as_array(a) is None else np.nextafter(a, np.inf) for a in args]
     try:
         assert_same(seen(function, moved, kwargs), seen(function, args, kwargs))
-    except AssertionError:
-        return True
+    except AssertionError as error:
+        return "tolerance" in str(error)
     return False
 
 

@@ -17,6 +17,7 @@ from fusetune.autotune.tracing import undecorated
 from fusetune.compiler.errors import ArgumentError, PerformanceWarning
 from fusetune.compiler.frontends.numpy.recording import active
 from fusetune.compiler.frontends.python.entries import record_call
+from fusetune.compiler.frontends.python.recording.segments import level_of_caller
 from fusetune.compiler.frontends.python.syntax.definitions import Definition, receive
 from fusetune.compiler.frontends.python.syntax.world import Place, Transparent
 from fusetune.compiler.runtime.cache import CacheChoice
@@ -122,11 +123,9 @@ class Jitted(Transparent):
 
     def _warn(self, problem: str) -> None:
         if not self._has_warned:
-            self._has_warned, frame, level = True, sys._getframe(), 1
-            while frame.f_back and _is_ours(frame.f_globals):
-                frame, level = frame.f_back, level + 1
+            self._has_warned = True
             message = f"{self._region.place.function}: {problem}. See its .explain()."
-            warnings.warn(message, PerformanceWarning, stacklevel=level)
+            warnings.warn(message, PerformanceWarning, stacklevel=level_of_caller())
 
 
 class _Method(partial[Any]):
@@ -148,10 +147,6 @@ class _Method(partial[Any]):
 
     def __hash__(self) -> int:
         return hash((self.func, id(self.args[0])))
-
-
-def _is_ours(names: dict[str, Any]) -> bool:
-    return names.get("MISS") is MISS or str(names.get("__name__")).startswith("fusetune.")
 
 
 def _restored(

@@ -7,6 +7,7 @@ import logging
 import signal
 import sys
 import traceback
+import warnings
 import weakref
 from dataclasses import dataclass
 
@@ -274,6 +275,35 @@ def constant_arrays_are_made_anew_for_each_call(jit):
 
     f = jit(f)
     return f(ramp(3)), f(ramp(3))
+
+
+@scenario
+def warnings_name_the_line_that_they_ask_for(jit):
+    def helper(x, level):
+        warnings.warn("old", DeprecationWarning, stacklevel=level)
+        return x * 2
+
+    f = jit(lambda x, level: helper(x * 2 + 1, level) + 1)
+    with warnings.catch_warnings(
+        record=True, action="always", category=DeprecationWarning
+    ) as given:
+        f(ramp(), 1), f(ramp(), 2), f(ramp(), 2)
+        jit(helper)(ramp(), 2)
+    return [(n.filename, n.lineno) for n in given if n.category is DeprecationWarning]
+
+
+@scenario
+def a_numpy_integer_repeats_a_list(jit):
+    f = jit(lambda x, items: (x > 1).sum() * items)
+    return f(ramp(3), [1.0, 2.0]), f(ramp(3), [0.5] * 20)
+
+
+@scenario
+def large_results_own_their_memory(jit):
+    y = jit(lambda x: x * 2 + 1)(ramp(100, 50))
+    facts = y.flags.owndata, y.base
+    y.resize(6000)
+    return facts, y
 
 
 @scenario

@@ -24,7 +24,7 @@ _SHAPES = [(3, 4), (4, 4), (5, 4), (2, 4), (1, 4), (4,), (6, 4)]
 _SETTING = """
 data = np.random.default_rng(1)
 def fresh(): return data.integers(-8, 9, shape) / 4
-TABLE, x, box = np.arange(4.0), fresh(), Box(fresh())
+TABLE, x, y, box, n, s, flag = np.arange(4.0), fresh(), fresh(), Box(fresh()), 1, 0.5, False
 function, variables = make(box)
 """
 

@@ -73,7 +73,8 @@ _EXPRESSIONS = {
         np.where({A} > {F}, {A}, {F}) ; np.where({A} < {A}, {F}, {A}) ; (np.maximum({A}, {F}) + 0)
         {A}[::-1] ; {A}[...] ; {A}.T.T ; {A}.copy() ; np.asarray({A}) ; np.array({A}) ; {A}[{k}]
         {A}.astype('f4') ; {A}.astype(float, copy=False) ; ({A} > {F}).astype(int) ; {A}.T
-        (np.arange(4.0)[::-1] {o} {F}) ; np.zeros_like({A}) ; np.ones(x.shape) ; np.full(x.shape, {F}) ; np.arange(x.shape[-1])
+        (np.arange(4.0)[::-1] {o} {F})
+        np.zeros_like({A}) ; np.ones(x.shape) ; np.full(x.shape, {F}) ; np.arange(x.shape[-1])
         ({A}.max(axis=0) + 0) ; ({A}.min(-1, keepdims=True) + 0) ; {A}.reshape(x.shape)
         {A}.ravel().reshape(x.shape) ; {A}[np.arange(len(x)) + {I}] ; {A}[{A} > {F}] ; np.sort({A})
         np.add({A}, {F}, out={w}) ; np.roll({A}, {I}) ; np.stack({L})[0] ; rng.random(x.shape)
@@ -95,7 +96,8 @@ _EXPRESSIONS = {
         ({A}.dtype == 'f8') ; {A}.flags.c_contiguous ; all(t.ndim == 2 for t in {L})
         np.shares_memory({A}, {A}) ; ({A} is None) ; np.isscalar({X})""",
     "L": """[{A}, {A}] ; [t {o} {F} for t in {L}] ; [{A} * m for m in range({I} % 4) if m != {I}]
-        ({L} + {L}) ; ([{A}] * 6) ; {L}[::-1] ; list({L}) ; [*{L}, {A}] ; list(d.values()) ; list({A}[:2])
+        ({L} + {L}) ; ([{A}] * 6)
+        {L}[::-1] ; list({L}) ; [*{L}, {A}] ; list(d.values()) ; list({A}[:2])
         [t + m for m, t in enumerate({L})] ; [p - q for p, q in zip({L}, {L})]""",
     "X": """{A} ; {A} ; {A} ; {F} ; {I} ; {L} ; ({X}, {X}) ; dict(p={X}, q={X}) ; bool({C})
         f'[{F}] [{I}]' ; type({X}) ; {A}.shape ; {A}.dtype ; str({F})""",
@@ -112,7 +114,8 @@ _STATEMENTS = """{a} = {A} ; {a} = {A} ; {a} = {A} ; {a} = {A} {o} {A} ; {f} = {
 _BLOCKS = [
     ["if {C}:"], ["if {C}:", "else:"], ["if {C}:", "elif {C}:", "else:"],
     ["for {i} in range({I} % 5):"], ["for {i} in range(3):", "else:"], ["for {a} in ({L} * 4)[:7]:"],
-    ["for {i}, ({a}, _) in enumerate(zip(reversed([x, y] * 4), {L} * 6)):"], ["for _ in dict(d):"],
+    ["for {i}, ({a}, _) in enumerate(zip(reversed([x, y] * 4), {L} * 6)):"],
+    ["for _ in dict(d):"],
     ["for {i} in numbers(2):"], ["for _ in range(70 * flag):"], ["for {a} in x:"],
     ["while (fuel := fuel - 1) > 0 and {C}:"],
     ["try:", "except {e}:"], ["try:", "finally:"], ["try:", "except {e} as error:", "else:"],

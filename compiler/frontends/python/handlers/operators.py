@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from fusetune.compiler.frontends.numpy.sizes import Size
 from fusetune.compiler.frontends.python.handlers.table import HANDLERS, Context, compute, handles
 from fusetune.compiler.frontends.python.recording.looking import SHORT
@@ -42,7 +44,11 @@ def operate(function: Any, world: Context, *operands: Any, fresh: Sequence[bool]
     operands = tuple(map(world.look, operands))
     kinds = list(map(world.kind, operands))
     if any(map(world.is_array, operands)):
-        if function in _NOT_IN_PLACE and kinds[0] is list:
+        # A list takes `+=` as its own, and a NumPy scalar leaves `*` to a sequence.
+        repeats = function in (operator.mul, operator.imul) and np.ndarray not in kinds
+        if (function in _NOT_IN_PLACE and kinds[0] is list) or (
+            repeats and {list, tuple} & {*kinds}
+        ):
             return PASS
         return world.apply(function, operands, {}, fresh)
     if kinds[0] is list and function in _NOT_IN_PLACE:

@@ -1,5 +1,6 @@
-"""Globals, cells, functions, errors and `with`."""
+"""Globals, cells, functions, errors, warnings and `with`."""
 
+import warnings
 from types import CellType
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from fusetune.compiler.frontends.numpy.error_state import QUIET_MODES
 from fusetune.compiler.frontends.python.handlers.table import Context, handles
+from fusetune.compiler.frontends.python.recording.segments import level_of_caller
 from fusetune.compiler.frontends.python.recording.values import (
     PASS,
     Cell,
@@ -15,6 +17,7 @@ from fusetune.compiler.frontends.python.recording.values import (
     is_constant,
 )
 from fusetune.compiler.frontends.python.syntax import primitives
+from fusetune.compiler.frontends.python.syntax.world import Place
 
 _FLOAT_ERRORS = {"all", "divide", "over", "under", "invalid"}
 
@@ -55,6 +58,28 @@ def matches(world: Context, error: Any, kinds: Any) -> Any:
     if (kinds := world.pin(kinds)) is PASS:
         return PASS
     return world.step("{}({}, {})", primitives.matches, error, kinds)
+
+
+@handles(warnings.warn)
+def warn(world: Context, message: Any, category: Any = None, stacklevel: Any = 1) -> Any:
+    """The frames that `stacklevel` counts exist only in the recording."""
+    if type(level := world.pin(stacklevel)) is not int or not world.frames:
+        return PASS
+    world.reason = "it gives a warning"
+    if (beyond := level - len(world.frames)) > 0:
+        return world.effect(_warn_outside, [message, category, beyond], {})
+    frame = world.frames[-max(level, 1)]
+    return world.effect(_warn_at, [message, category, frame.place, frame.globals], {})
+
+
+def _warn_at(message: Any, category: Any, place: Place, names: dict[str, Any]) -> None:
+    given = names.setdefault("__warningregistry__", {})
+    kind = category or UserWarning
+    warnings.warn_explicit(message, kind, place.file, place.line, place.module, given)
+
+
+def _warn_outside(message: Any, category: Any, callers: int) -> None:
+    warnings.warn(message, category, stacklevel=level_of_caller() + callers - 1)
 
 
 @handles(np.errstate)
