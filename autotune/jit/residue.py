@@ -16,8 +16,8 @@
 The first segment of a call takes its arguments, and goes on to the end.
 """
 
-import ast
 from collections.abc import Callable, Collection, Iterable, Iterator
+from types import CodeType
 from typing import Any, NamedTuple
 
 from fusetune.autotune.jit.sites import Site
@@ -183,15 +183,29 @@ def _indented(lines: Iterable[str]) -> list[str]:
 
 def _compiled(segment: Segment, lines: list[str], names: dict[str, Any]) -> Callable[..., Any]:
     """It stands at the user's own line, which tracebacks, warnings and logs then show."""
-    place, tree = segment.place, ast.parse("\n".join(lines))
+    place = segment.place
     marks = (line.partition("  # ")[2].split() for line in lines)
     numbers = [int(m[0]) if m and int(m[1]) == hash(place.file) else place.line for m in marks]
-    for node in ast.walk(tree):
-        if hasattr(node, "lineno"):
-            line = numbers[node.lineno - 1]
-            vars(node).update(lineno=line, end_lineno=line, col_offset=-1, end_col_offset=-1)
     scope = {**segment.constants, **names, "__name__": place.module}
-    exec(compile(tree, place.file, "exec"), scope)
+    exec(compile("\n".join(lines), place.file, "exec"), scope)
     function = scope.pop("segment")
-    function.__code__ = function.__code__.replace(co_name=place.function)
+    function.__code__ = function.__code__.replace(
+        co_name=place.function,
+        co_firstlineno=place.line,
+        co_linetable=bytes(_line_table(function.__code__, numbers)),
+    )
     return function  # type: ignore[no-any-return]
+
+
+def _line_table(code: CodeType, numbers: list[int]) -> Iterator[int]:
+    """CPython's table of locations, without columns, for lines that get these numbers."""
+    last = numbers[0]
+    for start, stop, line in code.co_lines():
+        for left in range((stop - start) // 2, 0, -8):
+            yield 0x80 | 13 << 3 | min(left, 8) - 1
+            change = numbers[(line or 1) - 1] - last
+            last, value = last + change, abs(change) << 1 | (change < 0)
+            while value >= 64:
+                yield 64 | value & 63
+                value >>= 6
+            yield value

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from fusetune.compiler.ir.sizes import bind_sizes
 from fusetune.compiler.ir.structured import Argument, row_major
 from fusetune.compiler.ir.trees import Branch, Static, Tree
 from fusetune.compiler.runtime.aliasing import check_writes
-from fusetune.compiler.runtime.allocator import SMALLEST_POOLED, allocate
+from fusetune.compiler.runtime.allocator import SMALLEST_POOLED, allocator
 from fusetune.compiler.runtime.cache import DiskCache
 from fusetune.compiler.runtime.calls import entry_point
 from fusetune.compiler.runtime.dispatch import (
@@ -205,9 +205,10 @@ class Kernel(Dispatcher):
         sizes = {**bind_sizes(program, arrays), "threads": self.target.threads}
         shapes = [tuple(ix.evaluate(n, sizes) for n in value.shape) for value in program.results]
         dtypes = [value.dtype.numpy for value in program.results]
-        results = map(_allocation, shapes, dtypes, [*orders, *[()] * len(shapes)])
+        allocation = partial(_allocation, self._cache)
+        results = map(allocation, shapes, dtypes, [*orders, *[()] * len(shapes)])
         scratch_bytes = ix.evaluate(code.scratch_bytes, sizes)
-        scratch = _allocation((scratch_bytes,), np.dtype(np.uint8)) if scratch_bytes else None
+        scratch = allocation((scratch_bytes,), np.dtype(np.uint8)) if scratch_bytes else None
         ops = program.ops
         work = sum(math.prod(ix.evaluate(n, sizes) for n in op.bounds) for op in ops)
         entry = entry_point(self._library.address(code.entry), work > _LONG_WORK, self._cache)
@@ -243,13 +244,15 @@ def _for_this_cpu(program: Program, schedule: Schedule, threads: int) -> Kernel:
     return Kernel(program, schedule, host_target(threads))
 
 
-def _allocation(shape: tuple[int, ...], dtype: np.dtype[Any], order: Order = ()) -> _Allocation:
+def _allocation(
+    cache: DiskCache | None, shape: tuple[int, ...], dtype: np.dtype[Any], order: Order = ()
+) -> _Allocation:
     size, strides = math.prod(shape) * dtype.itemsize, None
     if list(order) != sorted(order):
         steps = [math.prod(shape[axis + 1 :]) * dtype.itemsize for axis in range(len(shape))]
         shape, strides = (tuple(each[n] for n in np.argsort(order)) for each in (shape, steps))
     if size >= SMALLEST_POOLED:
-        return allocate, (shape, dtype, size, strides)
+        return allocator(cache), (shape, dtype, strides)
     return (np.ndarray, (shape, dtype, None, 0, strides)) if strides else (np.empty, (shape, dtype))
 
 

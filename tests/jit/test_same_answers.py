@@ -162,7 +162,8 @@ def orders_and_ranks_are_numpys(jit):
         return y, y.astype(">u2"), np.where(x.max() > 0, 1.0, -1.0), y.max(), y[0, 0, ...]
 
     arrays = [ramp(3, 4).T, ramp(2, 3, 4).transpose(1, 2, 0), ramp(3, 4)[::-1].astype(">f4")]
-    return list(map(jit(f), arrays))
+    spaced = [ramp(n, 8)[:, ::2] for n in (3, 4, 5)]
+    return list(map(jit(f), arrays)), list(map(jit(f), [*spaced, spaced[-1][::-1]]))
 
 
 @scenario

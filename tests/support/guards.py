@@ -62,7 +62,9 @@ class GuardedKernel:
     def run(self, arrays, side):
         self.side = side
         copies = [guarded_copy(each, side) for each in arrays]
-        with mock.patch.object(kernel, "_allocation", lambda *details: (self._allocate, details)):
+        with mock.patch.object(
+            kernel, "_allocation", lambda _, *details: (self._allocate, details[:2])
+        ):
             results = self.kernel.run(copies)
         assert [each.tobytes() for each in copies] == [each.tobytes() for each in arrays]
         return results

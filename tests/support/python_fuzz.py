@@ -39,14 +39,14 @@ class PythonCase:
     def drawn(draw):
         source, calls = random_source(draw), []
         draw.section("calls")
-        compiles_all, varies = draw.chance(0.8), draw.chance(0.25)
+        compiles_all, varies = draw.chance(0.92), draw.chance(0.25)
         x, y = draw.one_of(_ARRAYS), draw.one_of(_ARRAYS)
         for number in range(draw.between(2, 6)):
             if draw.section(f"call {number}") or not number:
                 if draw.chance(0.15):
                     x, y = draw.one_of(_ARRAYS), draw.one_of(_ARRAYS)
                 shape = draw.one_of(_SHAPES if varies else _SHAPES[:1])
-                n, s = draw.one_of([1, 2, 0, 3, -1, 7]), draw.one_of([0.5, 2.0, -1.0, 0.0, 2])
+                n, s = draw.one_of([1, 2, 0, 3, -1, 7]), draw.one_of([0.5, 2.0, -1.0, 0.0, 1])
                 given = f"x = {x}; y = {y}; n, s, flag = {n}, {s}, {draw.chance(0.3)}"
                 resize = "; box.w = fresh()" * varies
                 calls.append(f"shape = {shape}{resize}; {given}; {draw.one_of(_CHANGES)}")

@@ -86,8 +86,9 @@ _EXPRESSIONS = {
     "F": """({F} {o} {F}) ; ({F} {o} {I}) ; ({I} / {I}) ; (-{F}) ; abs({F}) ; max({F}, {F})
         ({A}.max() + 0) ; (np.min({A}) + 0) ; float({A}.ravel()[0]) ; ({A} > {F}).mean() ; box.loud
         {A}.flat[{I}] ; math.sqrt({F}) ; ({F} if {C} else {F}) ; ({F} or {F}) ; round({F}, 1)
-        CONFIG.get('bias', {F}) ; rng.random() ; np.float32({F}) ; ({F} ** 2) ; float({I})""",
-    "I": """({I} + {I}) ; ({I} - {I}) ; ({I} * {I}) ; ({I} // {I}) ; ({I} % {I}) ; len({L})
+        CONFIG.get('bias', {F}) ; rng.random() ; np.float32({F}) ; (float({F}) ** 2)
+        float({I})""",
+    "I": """({I} + {I}) ; ({I} - {I}) ; ({I} * {I} % 9) ; ({I} // {I}) ; ({I} % {I}) ; len({L})
         ({A} > {F}).sum() ; int({F}) ; {A}.shape[0] ; {A}.size ; len({A}) ; min({I}, {I})
         ({I} * 2 ** 70 // 2 ** 69) ; int({C} and 1 or 0) ; np.count_nonzero({A}) ; len(LOG)""",
     "C": """({F} < {F}) ; ({I} == {I}) ; ({I} < {I} <= {I}) ; (not {C}) ; ({C} and {C})
@@ -103,17 +104,19 @@ _EXPRESSIONS = {
         f'[{F}] [{I}]' ; type({X}) ; {A}.shape ; {A}.dtype ; str({F})""",
 }
 _STATEMENTS = """{a} = {A} ; {a} = {A} ; {a} = {A} ; {a} = {A} {o} {A} ; {f} = {F} ; {i} = {I}
-    {a}, {a} = {A}, {A} ; {a} = {a} = {A} ; {a}, *l = {L} ; l = {L} ; {f} += {F} ; {i} += {I}
+    {a}, {a} = {A}, {A} ; {a} = {a} = {A} ; {a}, *l = {L}[:8] ; l = {L}[:8]
+    {f} += {F} ; {i} += {I}
     {w} {o}= {A} ; {w} {o}= {F} ; {w}[{k}] = {F} ; {w}[{k}] {o}= {F} ; {w}[...] = {A}
     {w}[{A} > {F}] = {F} ; {w}[1:] = {A}[:-1] ; {w}[{k}] = {A}[{k}] ; {w}[[0, n]] += 1
     LOG.append({X}) ; LOG.append({X}) ; print({X}) ; l.append({A}) ; box.items.append({A}) ; l.pop()
     box.w = {A} ; box.k = {F} ; box.n += 1 ; box.z = {A} ; RATE = {F} ; COUNT += 1 ; TABLE = {A}
     total += {F} ; kept = {A} ; d['q'] = {A} ; d = dict(d, p={A}) ; CONFIG['gain'] = {F}
-    meddle({w}) ; del {a} ; assert {C}, {F} ; {X} ; box.items = l ; l += {L} ; np.copyto({w}, {A})
-    if {C}: raise ValueError({I}) ; if {C}: return {X} ; import math as m"""
+    meddle({w}) ; del {a} ; assert {C}, {F} ; {X} ; box.items = l ; l += {L}[:2]
+    np.copyto({w}, {A}) ; if {C}: raise ValueError({I}) ; if {C}: return {X} ; import math as m"""
 _BLOCKS = [
     ["if {C}:"], ["if {C}:", "else:"], ["if {C}:", "elif {C}:", "else:"],
-    ["for {i} in range({I} % 5):"], ["for {i} in range(3):", "else:"], ["for {a} in ({L} * 4)[:7]:"],
+    ["for {i} in range({I} % 5):"], ["for {i} in range(3):", "else:"],
+    ["for {a} in ({L} * 4)[:7]:"],
     ["for {i}, ({a}, _) in enumerate(zip(reversed([x, y] * 4), {L} * 6)):"],
     ["for _ in dict(d):"],
     ["for {i} in numbers(2):"], ["for _ in range(70 * flag):"], ["for {a} in x:"],

@@ -228,8 +228,10 @@ def _may_fail(node: Any) -> bool:
 
 def _in_order(example: Collection[int], strides: tuple[Any, ...]) -> tuple[Any, ...]:
     """Strides that only say which is longer. They never pass for those of a dense array."""
-    ranks = sorted(map(abs, example))
+    symbol = next((each for each in strides if not isinstance(each, int)), None)
+    if symbol is None:
+        return strides
+    ranks = sorted(map(abs, example))  # far apart, as no slice's step changes their order
     return tuple(
-        stride if isinstance(stride, int) else stride * (2 + ranks.index(step))
-        for step, stride in zip(example, strides, strict=True)
+        symbol * (1 << 24 * (1 + ranks.index(abs(n)))) if abs(n) > 1 else n for n in example
     )
