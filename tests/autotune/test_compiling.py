@@ -65,3 +65,10 @@ def test_the_model_knows_what_is_plainly_slower(worse):
     assert seconds(program, fusetune.Schedule(**worse)) > 1.3 * seconds(
         program, fusetune.Schedule()
     )
+
+
+def test_a_product_with_long_sums_is_cut_into_slabs():
+    program = fusetune.trace(lambda x: x.T @ x, fusetune.spec("f64[40_003,701]"))
+    knobs = choose_schedule(program, AVX2, AnalyticalModel()).kernels.values()
+    ((*_, depth),) = (each.tile_sizes for each in knobs if each.tile_sizes)
+    assert 128 <= depth <= 512

@@ -97,6 +97,19 @@ def test_tuning_stores_and_takes_effect(tmp_path, monkeypatch):
     assert not (tmp_path / "unused").exists()
 
 
+@pytest.mark.exhaustive
+def test_each_kernel_of_a_call_is_tuned_and_found_again(tmp_path):
+    def ranked(x):
+        return (x * 2 + 1).argsort() * 3 - 1
+
+    db, x = tmp_path / "tuning.db", X.T
+    (f := fusetune.jit(ranked, db=db)).tune(x, trials=2)
+    assert_array_equal((later := fusetune.jit(ranked, db=db))(x), ranked(x))
+    winners = [best_schedule(db, k.program.hash, TARGET, CODEGEN_VERSION) for k in f.kernels]
+    assert len(winners) == 2
+    assert [each.schedule for each in later.kernels] == winners
+
+
 def test_a_hit_needs_no_planning_and_damage_is_a_miss(tmp_path, monkeypatch):
     def lookup(x, ids):
         return centre(x * np.arange(4.0))[ids]
