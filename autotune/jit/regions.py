@@ -81,7 +81,7 @@ class Region:
                     break
             else:
                 return _Recording(self, node, values, None).finish()()
-        return values[RESULT]
+        return _result(values)
 
     def forget_paths(self) -> None:
         self.root = Node()
@@ -140,7 +140,7 @@ class _Recording:
                 continue
             except _Over as over:
                 self._conclude(time.perf_counter() - start - self._seconds_in_effects)
-                return over.ending
+                return over.with_traceback(None).ending
             except KeyboardInterrupt as interrupt:
                 if not (self.node.on_interrupt and self.node.segment):
                     raise
@@ -181,7 +181,7 @@ class _Recording:
         finally:
             self._seconds_in_effects += time.perf_counter() - start
         if reached is None:
-            raise _Over(partial(self.values.pop, RESULT))
+            raise _Over(partial(_result, self.values))
         assert reached is not MISS, "a program does not fit the call that it was recorded from"
         self.node = reached
         if reached is node.on_interrupt:
@@ -316,6 +316,13 @@ def _kind_of(value: Any) -> Any:
     if type(value) is np.ndarray:
         return value.dtype, value.size.bit_length() // 3
     return type(value)
+
+
+def _result(values: dict[str, Any]) -> Any:
+    """The others are let go now, as an error or a recording may hold the dict in a cycle."""
+    result = values[RESULT]
+    values.clear()
+    return result
 
 
 def _raise(errors: list[BaseException]) -> NoReturn:

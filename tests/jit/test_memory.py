@@ -1,3 +1,7 @@
+import contextlib
+import gc
+import weakref
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -97,3 +101,21 @@ def test_views_that_only_interleave_are_compiled(jit):
     jit(accumulate)(got[:, ::2], got[:, 1::2])
     accumulate(wanted[:, ::2], wanted[:, 1::2])
     assert_array_equal(got, wanted)
+
+
+def test_no_array_waits_for_the_collector(jit):
+    def f(x):
+        with contextlib.suppress(IndexError):
+            x[np.array([99])]
+        return np.sort(x * 2) + 1
+
+    f = jit(f)
+    gc.disable()
+    try:
+        for _ in range(2):
+            x = grid()
+            watchers = weakref.ref(x), weakref.ref(f(x))
+            del x
+            assert [each() for each in watchers] == [None, None]
+    finally:
+        gc.enable()
