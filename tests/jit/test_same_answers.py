@@ -308,6 +308,19 @@ def large_results_own_their_memory(jit):
 
 
 @scenario
+def a_write_of_nothing_new_to_a_read_only_array_raises(jit):
+    def f(x):
+        try:
+            x[0] = x[0]
+        except ValueError as error:
+            return error
+        return x * 2 + 1
+
+    f = jit(f)
+    return f(ramp(3, 4)), f(np.broadcast_to(ramp(3, 4), (3, 4)))
+
+
+@scenario
 def what_is_let_go_is_gone(jit):
     def f(x):
         held = np.sort(x * 2)

@@ -50,6 +50,8 @@ class ArrayRecorder(ArrayOperands):
         except NoOperandError as error:
             return self.decline(str(error))
         work, is_constant = self.work, is_known(*given, *named.values())
+        if function is operator.setitem and not self._is_writeable(given[0]):
+            return self.decline("the array is read-only")
         writes, nodes, written = work.writes, len(work.builder.nodes), len(work.written)
         work.may_write = not _picks_elements(function, given)
         try:
@@ -77,6 +79,11 @@ class ArrayRecorder(ArrayOperands):
                 return self._variables_for(result, given, named, names, text, role, is_question)
         self.host.leave(site, for_good=False)  # too late for this recording: it has written
         raise Restart
+
+    def _is_writeable(self, target: Tracer) -> bool:
+        """`x[k] = x[k]` writes nothing, and yet NumPy refuses it for a read-only array."""
+        owner = self.work.variable_under(target)
+        return target.is_writeable and (not owner or self.observe(f"{owner}.flags.writeable"))
 
     def _variables_for(
         self,

@@ -102,6 +102,10 @@ class Work(Recording):
         """Whether it lies in memory that was there before."""
         return tracer.storage in self._real
 
+    def variable_under(self, tracer: Tracer) -> str | None:
+        """That of the real array which it lies in."""
+        return self._real[tracer.storage][1] if self.is_real(tracer) else None
+
     def before_write(self, target: Tracer) -> None:
         """A program gives all of an argument anew, which is too much for a write to a part."""
         if self.is_real(target):
