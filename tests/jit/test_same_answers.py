@@ -321,6 +321,17 @@ def a_write_of_nothing_new_to_a_read_only_array_raises(jit):
 
 
 @scenario
+def a_bad_index_in_a_handler_has_its_context(jit):
+    def f(x, at):
+        try:
+            return {}[0]
+        except KeyError:
+            return x[at] * 2
+
+    return outcome(jit(f), ramp(), np.array([99]))
+
+
+@scenario
 def what_is_let_go_is_gone(jit):
     def f(x):
         held = np.sort(x * 2)

@@ -63,7 +63,7 @@ class ArrayRecorder(ArrayOperands):
                 role = _role(arrays, [*traced_leaves([*given, *named.values()])], is_constant)
                 if not is_constant and function not in _SHAPES:
                     make_like_numpy(function, given, named, arrays)
-            if self.handlers and work.may_fail(nodes):
+            if (self.handlers or self.handling) and work.may_fail(nodes):
                 raise UnlikeNumPyError("it may fail where a handler would see that")
         except Exception as error:
             work.refusal = None
