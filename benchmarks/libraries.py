@@ -222,7 +222,8 @@ def main():
                     wrong += 1
                     print(f"WRONG: {name}, {size}: {' '.join(repr(error).split())[:300]}")
     for size, found in rows.items():
-        summary(size, found)
+        if found:
+            summary(size, found)
     print(f"{wrong} wrong")
     return wrong > 0
 
