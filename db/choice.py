@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from fusetune.compiler.ir.sizes import Sizes
 
-_FAR = 8  # a schedule for sizes that are smaller by this factor is no guide
+FAR_SIZES = 8  # the factor by which a size must move to need a schedule of its own
 
 Execute = Callable[[str, Mapping[str, object]], Sequence[Sequence[Any]]]
 
@@ -100,7 +100,7 @@ def _nearest(history: Sequence[Record], sizes: Sizes) -> list[Record]:
 
     def distance(record: Record) -> float:
         found = (each for each in map(gaps, json.loads(record.timings or "[]")))
-        near = (max(map(abs, each)) for each in found if max(each) < math.log(_FAR))
+        near = (max(map(abs, each)) for each in found if max(each) < math.log(FAR_SIZES))
         return min(near, default=math.inf)
 
     distances = {each.id: distance(each) for each in history if each.role == "winner"}

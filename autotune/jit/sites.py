@@ -16,8 +16,8 @@ from fusetune.compiler.ir.sizes import bind_sizes
 from fusetune.compiler.runtime.calls import fingerprinter
 from fusetune.compiler.runtime.dispatch import MOST_KEYS
 from fusetune.compiler.runtime.kernel import Kernel, misfits
+from fusetune.db.choice import FAR_SIZES
 
-_FAR = 8  # the factor by which a size must move to get a schedule of its own
 _TINY = 4096  # elements, up to which one schedule is as good as another
 
 
@@ -53,7 +53,7 @@ class Site:
             gaps = (
                 math.log(max(sizes[name], 1) / max(size, 1)) for name, size in other.typical_sizes
             )
-            return all(abs(gap) < math.log(_FAR) for gap in gaps)
+            return all(abs(gap) < math.log(FAR_SIZES) for gap in gaps)
 
         if not (near := next(filter(is_near, self._programs), None)):
             typical = tuple((name, sizes[name]) for name, _ in program.typical_sizes)

@@ -108,14 +108,14 @@ class Work(Recording):
 
     def before_write(self, target: Tracer) -> None:
         """A program gives all of an argument anew, which is too much for a write to a part."""
-        if self.is_real(target):
+        if owner := self.variable_under(target):
             sizes = (
                 ix.product(map(self.builder.resolve, s))
                 for s in (target.dims, target.storage.shape)
             )
             if not self.may_write or len(set(sizes)) > 1:
                 refuse("a write to a part of an array that is in memory", "")
-            self.written[target.storage] = self._real[target.storage][1]
+            self.written[target.storage] = owner
         self.writes += 1
 
     def before_twin(self) -> None:
