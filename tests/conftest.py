@@ -14,13 +14,22 @@ def pytest_addoption(parser):
     parser.addoption("--sample", type=int, metavar="N", help="run one in N of each test's cases")
 
 
-@pytest.hookimpl(trylast=True)
+def by_test(items):
+    """The cases of each test, in an order that is the same on every machine."""
+    for _, cases in groupby(items, lambda item: item.nodeid.partition("[")[0]):
+        yield sorted(cases, key=lambda item: zlib.crc32(item.nodeid.encode()))
+
+
+@pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(config, items):
+    for cases in by_test(items):
+        for mark in cases[0].iter_markers("one_in"):
+            for item in set(cases) - set(cases[:: mark.args[0]]):
+                item.add_marker("exhaustive")
+    yield
     if (step := config.getoption("--sample")) is None:
         return
-    chosen = set()
-    for _, cases in groupby(items, lambda item: item.nodeid.partition("[")[0]):
-        chosen.update(sorted(cases, key=lambda item: zlib.crc32(item.nodeid.encode()))[::step])
+    chosen = {item for cases in by_test(items) for item in cases[::step]}
     config.hook.pytest_deselected(items=[item for item in items if item not in chosen])
     items[:] = [item for item in items if item in chosen]
 

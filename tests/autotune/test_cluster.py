@@ -45,6 +45,7 @@ def test_tuning_on_a_cluster_leaves_no_process_behind(cli, client):
     wait_until(lambda: not subprocesses(client))
 
 
+@pytest.mark.exhaustive
 def test_the_candidates_of_a_lost_worker_are_run_again(client, machines):
     schedules = [Schedule(unroll=n) for n in (1, 2, 3, 4)]
     victims = list(client.run(os.getpid).values())[:1]
@@ -101,6 +102,7 @@ def short_of_memory(client, address):
         ),
     ],
 )
+@pytest.mark.exhaustive
 def test_the_candidates_of_a_paused_worker_go_to_another(client, machines, pause, when):
     schedules, victims = [Schedule(unroll=n) for n in (1, 2, 3)], list(client.nthreads())[:1]
     with ExitStack() as stack:

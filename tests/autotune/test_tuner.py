@@ -86,6 +86,7 @@ def test_a_run_of_no_trials_meets_the_winner_of_an_earlier_version(tmp_path):
     assert 1e-12 < outcome.tuned_seconds <= outcome.former_seconds
 
 
+@pytest.mark.exhaustive
 def test_a_run_tunes_although_its_starting_points_are_stored_as_crashes(tmp_path):
     program, lost = Workload.of(softmax, X).program, "it took down three Dask workers"
     starts = [
@@ -101,6 +102,7 @@ def test_a_run_tunes_although_its_starting_points_are_stored_as_crashes(tmp_path
     assert trials[0].schedule == starts[0]
 
 
+@pytest.mark.exhaustive
 def test_a_winner_stored_meanwhile_is_met_even_if_it_once_timed_out(tmp_path):
     program = Workload.of(softmax, X).program
     tuned = pipeline.plan(program, odd := fusetune.Schedule(unroll=3), TARGET).explicit(odd)
@@ -160,6 +162,7 @@ def test_a_wrong_result_gets_no_time():
     assert "result 0" in measurement.message
 
 
+@pytest.mark.exhaustive
 def test_tune_works_from_a_script_with_no_main_guard(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(

@@ -205,6 +205,7 @@ def test_help_imports_nothing_heavy():
 
 
 @pytest.mark.parametrize("stage", ["schedule", "llvm"])  # within a buffer's size, and beyond it
+@pytest.mark.one_in(2)
 def test_a_closed_pipe_is_quiet(cli, stage):
     reading, writing = os.pipe()
     os.close(reading)

@@ -67,6 +67,7 @@ def test_an_argument_is_overwritten_only_if_nothing_reads_it_afterwards(function
 
 @pytest.mark.parametrize("function", [*DIRECT, *COPIED, neighbours])
 @pytest.mark.parametrize("tail", TAILS)
+@pytest.mark.one_in(3)
 def test_each_element_is_updated_once(function, tail):
     got, want = arguments(), arguments()
     schedule = fusetune.Schedule(tile_sizes=(8, 24), tail=tail, rows=3, edges={"*": "tile"})

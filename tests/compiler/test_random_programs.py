@@ -24,6 +24,7 @@ def test_every_knob_is_drawn():
 
 
 @pytest.mark.parametrize("seed", range(80 * EFFORT))
+@pytest.mark.one_in(2)
 def test_agrees_with_numpy(seed):
     drawn(seed).check()
 

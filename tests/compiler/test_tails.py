@@ -116,6 +116,7 @@ def check_lengths(function, size, lengths, **knobs):
 @every_tail
 @pytest.mark.parametrize("loop", LOOPS)
 @pytest.mark.parametrize("function", [elementwise, total, largest])
+@pytest.mark.one_in(2)
 def test_every_dynamic_length(function, loop, tail, single_iter):
     check_lengths(function, "?", LENGTHS, tail=tail, single_iter=single_iter, **LOOPS[loop])
 

@@ -42,6 +42,7 @@ def block(x):
 
 
 @pytest.mark.parametrize("seed", range(20 * EFFORT))
+@pytest.mark.one_in(2)
 def test_random_networks_agree_with_numpy(seed):
     print(case := NetworkCase.drawn(Draw.from_seed(seed)))
     case.check()

@@ -470,5 +470,6 @@ def test_an_interrupt_stops_a_native_loop(rows):
 
 
 @pytest.mark.parametrize("seed", range(8 * EFFORT))
+@pytest.mark.one_in(2)
 def test_a_random_loop(seed):
     LoopCase.drawn(Draw.from_seed(seed)).check()

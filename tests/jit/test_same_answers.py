@@ -412,6 +412,7 @@ def test_scenario(jit, scenario):
 
 
 @pytest.mark.parametrize("seed", range(30 * EFFORT))
+@pytest.mark.one_in(2)
 def test_a_random_function(seed):
     PythonCase.drawn(Draw.from_seed(seed)).check()
 

@@ -27,6 +27,7 @@ def check_stored(kernel, path):
 @pytest.mark.parametrize(
     "path", sorted([*EXAMPLES.glob("*.mlir"), *EXPORTS.glob("*.mlir")]), ids=lambda path: path.stem
 )
+@pytest.mark.one_in(2)
 def test_stored_results(path):
     check_stored(fusetune.compile(fusetune.load_mlir(path)), path)
 

@@ -114,11 +114,13 @@ PARALLEL = {
 
 
 @pytest.mark.parametrize("name", RECURRENCES | STATIC_RECURRENCES)
+@pytest.mark.one_in(2)
 def test_a_point_reads_what_earlier_ones_wrote(build, name):
     check(build, *(RECURRENCES | STATIC_RECURRENCES)[name])
 
 
 @pytest.mark.parametrize("name", RECURRENCES)
+@pytest.mark.one_in(2)
 def test_at_dynamic_sizes(build, name):
     check(build, *RECURRENCES[name], dynamic=True)
 

@@ -51,6 +51,7 @@ def test_ops_fuse_within_loops():
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.one_in(2)
 def test_round_trip(name, tmp_path):
     program, calls = make_case(name)
     path = tmp_path / "printed.mlir"

@@ -91,6 +91,7 @@ def test_a_disturbance_at_one_end_of_the_night_is_no_alarm(cli, suite, machines,
         assert run(cli)[0] == 0
 
 
+@pytest.mark.exhaustive
 def test_an_edit_is_timed_against_the_old_kernel_and_small_ones_add_up(
     cli, suite, machines, trials
 ):
@@ -132,6 +133,7 @@ def test_an_alarm_needs_confirming(timings, usual, used, alarm):
     assert len(taken) == used
 
 
+@pytest.mark.exhaustive
 def test_another_cpu_starts_from_old_winners_but_not_their_times(cli, suite, machines, trials):
     trials[0] = 10
     machines.slowdown = lambda _, schedule: 0.5 if len(machines.measured) > 5 else 1

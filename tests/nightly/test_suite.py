@@ -20,6 +20,7 @@ HEAD = 'budget = "1h"\n[[workload]]\nsource = "k.py:softmax"\n'
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.one_in(2)
 def test_a_file_as_people_save_it(cli, encoding):
     (folder := Path("my café")).mkdir()
     Path("k.py").rename(folder / "noyaux réels.py")

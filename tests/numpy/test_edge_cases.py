@@ -96,6 +96,7 @@ def check(function, args, kernel):
 
 @under_every_tail
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.one_in(3)
 def test_edge_case(name, tail):
     function, *args = CASES[name]
     is_slow = len(args) > 100  # and its 9 elements would make just one tile

@@ -103,6 +103,7 @@ def test_forks_while_other_threads_call_and_compile(output_of):
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.one_in(2)
 def test_a_multiprocessing_pool(method, output_of):
     assert output_of(f"""
         kernel = shifted(1)
@@ -219,6 +220,7 @@ def test_the_pool_has_every_core_after_openmp_has_bound_its_caller(load, output_
 
 @needs_openmp
 @pytest.mark.parametrize("steps", [("narrow", "load"), ("load", "narrow")], ids=" then ".join)
+@pytest.mark.one_in(2)
 def test_openmp_does_not_undo_the_users_own_affinity(steps, output_of):
     """Before OpenMP is loaded it is as under `taskset`. Afterwards the place is all the cores."""
     code = {"narrow": "os.sched_setaffinity(0, core)", "load": LOAD_OPENMP}

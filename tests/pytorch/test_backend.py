@@ -48,6 +48,7 @@ def test_a_transformer_block_is_one_program_for_all_sizes(programs):
     assert {"words", "layers.0", "layers.1", "norm"} == set(dict(program.interface.layers).values())
 
 
+@pytest.mark.exhaustive
 def test_a_convolutional_net_keeps_its_memory_format(programs):
     layers = nn.Conv2d(4, 6, 3, 2, 1, groups=2), nn.BatchNorm2d(6), nn.ReLU(), nn.MaxPool2d(3, 2, 1)
     model, x = nn.Sequential(*layers), torch.randn(2, 4, 9, 9)
