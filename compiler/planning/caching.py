@@ -5,8 +5,10 @@ from fusetune.compiler.ir.loops import Nest
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.planning.nests import Shapes
 from fusetune.compiler.schedule import Knobs
+from fusetune.compiler.target import CACHE_LINE
 
 _LONG_ROW = 16  # vectors
+_LONG_LINES = 8
 
 
 def touched_bytes(group: Group, program: Program) -> int:
@@ -21,9 +23,18 @@ def prefetches(knobs: Knobs, share_of_l3: float) -> bool:
 
 
 def streams(root: Shapes, nest: Nest, knobs: Knobs, share_of_l3: float) -> bool:
-    """With default tiles: long rows that L3 could not keep anyway, and that can all be aligned."""
+    """With default tiles: rows that L3 could not keep anyway, and that can all be aligned.
+
+    A line that gets both streamed and plain stores takes dozens of times as long. So rows that end
+    within a line must be long, whatever the knob says.
+    """
     along, down = nest.vector_loop, nest.row_loop
     if root.op.reductions or along is None:
+        return False
+    run, line = root.run(along, down), CACHE_LINE // min(n.dtype.itemsize for n in root.op.results)
+    steps = [run, *(n for strides in root.outputs for n in strides if n not in (0, 1))]
+    has_whole_lines = all(each and each % line == 0 for each in steps)
+    if run < _LONG_LINES * line and not has_whole_lines:
         return False
     if knobs.stream_stores is not None or knobs.tile_sizes is not None:
         return bool(knobs.stream_stores)
@@ -31,4 +42,5 @@ def streams(root: Shapes, nest: Nest, knobs: Knobs, share_of_l3: float) -> bool:
         strides[along] == 1 and (down is None or (strides[down] or 1) % nest.lanes == 0)
         for strides in root.outputs
     )
-    return share_of_l3 > 1 and are_aligned and root.run(along, down) >= _LONG_ROW * nest.lanes
+    least = _LONG_LINES * line // 2 if has_whole_lines else _LONG_ROW * nest.lanes
+    return share_of_l3 > 1 and are_aligned and run >= least

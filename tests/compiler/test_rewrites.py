@@ -101,6 +101,13 @@ def test_steps_share_their_tiles_in_one_kernel_with_a_narrow_halo():
     assert "steps_at_once" in Estimator(program, AVX2, AnalyticalModel()).fusion_options()
 
 
+@pytest.mark.parametrize(("length", "streams"), [(13, False), (32, True), (131, True)])
+def test_short_rows_that_end_within_a_line_never_stream(length, streams):
+    program = traced(np.multiply, f"f32[9000,{length}]", f"f32[{length}]")
+    plan = planned(program, stream_stores=True, vector_loop=1)
+    assert plan.kernels[0].plan.stream_stores == streams
+
+
 @pytest.mark.parametrize(("rows", "streams"), [(100, False), (4000, True)])
 def test_only_results_beyond_the_caches_are_streamed(rows, streams):
     plan = planned(traced(np.negative, f"f32[{rows},1001]"))
