@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from fusetune.compiler.ir.program import Program
     from fusetune.compiler.pipeline import fuse
     from fusetune.compiler.runtime.kernel import Kernel
+    from fusetune.compiler.runtime.standalone.loading import load
     from fusetune.compiler.schedule import Knobs, Schedule
     from fusetune.cost_models.plugins import learned_control
     from fusetune.cost_models.protocol import CostModel
@@ -45,6 +46,7 @@ __all__ = [
     "history",
     "jit",
     "learned_control",
+    "load",
     "load_exported",
     "load_mlir",
     "load_onnx",
@@ -72,6 +74,7 @@ _HOMES = {
     "history": "autotune.reporting.history:history",
     "jit": "autotune.jit:jit",
     "learned_control": "cost_models.plugins:learned_control",
+    "load": "compiler.runtime.standalone.loading:load",
     "load_exported": "compiler.frontends.torch:load_exported",
     "load_mlir": "compiler.frontends.mlir:load_mlir",
     "load_onnx": "compiler.frontends.mlir:load_onnx",

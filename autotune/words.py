@@ -37,6 +37,13 @@ def factor(ratio: float) -> str:
     return f"{ratio:.2f}×"
 
 
+def amount(number: float) -> str:
+    """Such as "3.7 M"."""
+    power = min((len(f"{number:.0f}") - 1) // 3, 4)
+    scaled = number / 1000**power
+    return f"{scaled:.{int(power > 0 and scaled < 100)}f} {' kMGT'[power]}".rstrip()
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
@@ -50,3 +57,10 @@ def listed(words: Sequence[str], most: int = 12, last: str = "and") -> str:
 def printable(text: str) -> str:
     """One line, with escapes for what a terminal would obey or XML cannot hold."""
     return "".join(ascii(c)[1:-1] if unicodedata.category(c) in _UNPRINTABLE else c for c in text)
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """A table with one line for each row, however narrow the terminal, so that grep serves."""
+    lines = [list(map(printable, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in lines)

@@ -14,11 +14,12 @@ import sys
 import time
 
 import numpy as np
-from roofline import Roofline
 from systems import OURS, PEERS, InexpressibleError
 
 import fusetune
+from fusetune.autotune.measuring.roofline import Roofline
 from fusetune.autotune.timing import time_in_turn
+from fusetune.compiler.backend.host import host_target
 
 SYSTEMS = PEERS | OURS
 RIVALS = "NumPy", "XLA", "Inductor"  # the speed-up is over these, which run every program
@@ -104,7 +105,7 @@ def main():
     parser.add_argument("--chart", help="an image file to draw the speed-ups in")
     options = parser.parse_args()
     suite = importlib.import_module(options.suite).SUITE
-    subject, roofline = options.systems[-1], Roofline.measure()
+    subject, roofline = options.systems[-1], Roofline.measure(host_target(), 0.5)
     print(roofline, end="\n\n")
     print_row("µs", *options.systems, "speed-up", "roofline", "tuning")
     print_row("---", *["---:"] * (len(options.systems) + 3))

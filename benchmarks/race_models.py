@@ -160,8 +160,7 @@ def print_starts(names, options):
 
 
 def print_times(names, suite, options):
-    from roofline import fma_rate
-
+    from fusetune.autotune.measuring.limits import fma_rate
     from fusetune.compiler.backend.host import host_target
 
     target = host_target(torch.get_num_threads())

@@ -12,6 +12,7 @@ from typer.main import get_command
 
 from fusetune.cli import db
 from fusetune.cli.best import best
+from fusetune.cli.build import build
 from fusetune.cli.calibrate import calibrate
 from fusetune.cli.collect import collect
 from fusetune.cli.evaluate import evaluate
@@ -21,11 +22,13 @@ from fusetune.cli.models import models
 from fusetune.cli.nightly import nightly
 from fusetune.cli.output import ERROR, INTERRUPTED, TERMINATED, print_error
 from fusetune.cli.paths import expand_home_in_paths
+from fusetune.cli.profile import profile
 from fusetune.cli.replay import replay
 from fusetune.cli.report import report
 from fusetune.cli.rollback import rollback
 from fusetune.cli.run import run
 from fusetune.cli.show import show
+from fusetune.cli.sweep import sweep
 from fusetune.cli.train import train
 from fusetune.cli.tune import tune
 from fusetune.compiler.errors import FusetuneError
@@ -36,7 +39,7 @@ app = Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for command in (
-    *(tune, run, show, history, best),
+    *(tune, run, show, profile, sweep, build, history, best),
     *(calibrate, collect, train, evaluate, export, models),
     *(nightly, report, replay, rollback),
 ):

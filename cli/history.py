@@ -1,11 +1,13 @@
 """`fusetune history`."""
 
+import shlex
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from fusetune.autotune.words import duration
+from fusetune.autotune.words import counted, duration
 from fusetune.cli.options import Args, Db, Json, ProgramFilter
 from fusetune.cli.output import print_json, print_rows
 from fusetune.compiler.errors import ArgumentError
@@ -29,24 +31,36 @@ def history(
             min=1,
             max=2**31,
             metavar="N",
-            help=f"Only the newest N. By default {_TABLE_ROWS}, or all with --json or --csv.",
+            help=f"Only the newest N. By default {_TABLE_ROWS} in the table, and else all.",
         ),
     ] = None,
     db: Db = None,
     as_json: Json = False,
     as_csv: Annotated[bool, Option("--csv", help="Print CSV on stdout.")] = False,
+    optuna: Annotated[
+        Path | None, Option(metavar="FILE", help="Write them as studies, for optuna-dashboard.")
+    ] = None,
 ) -> None:
     """List the stored measurements, oldest first."""
     from fusetune.autotune.reporting.history import as_frame, select_measurements, spreadsheet_safe
     from fusetune.db.rows import measurement_key
     from fusetune.db.store import Store
 
-    if as_json and as_csv:
-        raise ArgumentError("--csv does not go with --json")
-    limit = limit or (None if as_json or as_csv else _TABLE_ROWS)
+    if (forms := as_json + as_csv + bool(optuna)) > 1:
+        raise ArgumentError("give just one of --json, --csv and --optuna")
+    limit = limit or (None if forms else _TABLE_ROWS)
     with Store.open(db, create=False) as store:
         found, programs = select_measurements(store, program, args, limit)
-    if as_json:
+    if optuna:
+        from fusetune.autotune.reporting.studies import STUDIES_FILE, export_studies
+
+        STUDIES_FILE.check(optuna)
+        count = export_studies(optuna, found, programs)
+        print(
+            f"Wrote {counted(len(found), 'trial')} in {count} stud{'y' if count == 1 else 'ies'}."
+        )
+        print("Open them with: optuna-dashboard", shlex.quote(f"sqlite:///{optuna}"))
+    elif as_json:
         ids = ({"id": measurement_key(each), "name": programs[each.program].name} for each in found)
         print_json([own | each.to_dict() for own, each in zip(ids, found, strict=True)])
     elif as_csv:

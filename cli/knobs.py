@@ -1,8 +1,10 @@
 """A flag for each knob of Schedule, derived from the knob's name and type."""
 
+import difflib
 import functools
 import inspect
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from types import UnionType
@@ -13,11 +15,12 @@ from typer import Option
 from fusetune.compiler.errors import ScheduleError
 from fusetune.compiler.schedule import Schedule
 
+_MOST_VALUES = 128
+
 
 def with_knob_flags(command: Callable[..., None]) -> Callable[..., None]:
     """Replace the parameter `knobs` by the flags. It gets the values of those that are given."""
-    hints = get_type_hints(Schedule)
-    kinds = {knob.name: _without_none(hints[knob.name]) for knob in fields(Schedule)}
+    kinds = _kinds()
 
     @functools.wraps(command)
     def with_flags(**options: Any) -> None:
@@ -28,6 +31,41 @@ def with_knob_flags(command: Callable[..., None]) -> Callable[..., None]:
     flags = (_flag(k.name, kinds[k.name], k.metadata.get("help")) for k in fields(Schedule))
     with_flags.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
     return with_flags
+
+
+def parse_values(text: str) -> tuple[str, dict[str, Any]]:
+    """`operand-limit=2..4,8` or `tile-sizes=8x64,16x64`: the knob, and each value by its text."""
+    flag, _, given = (each.strip() for each in text.partition("="))
+    knob, kinds = flag.lstrip("-").replace("-", "_"), _kinds()
+    if knob not in (offered := [n for n, kind in kinds.items() if get_origin(kind) is not Mapping]):
+        near = difflib.get_close_matches(knob, offered) or offered
+        raise ScheduleError(
+            f"--over has no knob {flag!r}: write {', '.join(near).replace('_', '-')}"
+        )
+    words: list[str] = []
+    for item in filter(None, map(str.strip, given.split(","))):
+        ends = re.fullmatch(r"([0-9]{1,13})\s*\.\.\s*([0-9]{1,13})", item)
+        words += (
+            map(str, range(int(ends[1]), int(ends[2]) + 1)[: _MOST_VALUES + 1]) if ends else [item]
+        )
+    if not 2 <= len(set(words)) <= _MOST_VALUES:
+        raise ScheduleError(
+            f"--over {flag} takes 2 to {_MOST_VALUES} values, as in tail=peel,mask or rows=1..4"
+        )
+
+    def value(word: str) -> Any:
+        if word == "default":
+            return getattr(Schedule(), knob)
+        is_list = get_origin(kinds[knob]) is Sequence
+        return [*map(_value, re.split("[x×]", word))] if is_list else _value(word.lower())
+
+    values = {word: value(word) for word in words}
+    return knob, {word: getattr(Schedule(**{knob: each}), knob) for word, each in values.items()}
+
+
+def _kinds() -> dict[str, Any]:
+    hints = get_type_hints(Schedule)
+    return {knob.name: _without_none(hints[knob.name]) for knob in fields(Schedule)}
 
 
 def _without_none(hint: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 
 from rich.console import Console
 
-from fusetune.autotune.words import printable
+from fusetune.autotune.words import aligned
 
 # Exit statuses.
 ERROR, BAD_CONFIGURATION, REGRESSION, FAILED_WORKLOAD = 1, 2, 3, 4
@@ -32,8 +32,4 @@ def print_json(value: Any) -> None:
 
 
 def print_rows(rows: Sequence[Sequence[str]]) -> None:
-    """A table with one line for each row, however narrow the terminal, so that grep serves."""
-    lines = [list(map(printable, row)) for row in rows]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for cells in lines:
-        print("  ".join(map(str.ljust, cells, widths)).rstrip())
+    print(aligned(rows))

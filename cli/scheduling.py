@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fusetune.autotune.compiling import resolve_schedule
+from fusetune.compiler.backend.host import host_target
 from fusetune.compiler.errors import ArgumentError, FormatError, ScheduleError
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.schedule import Knobs, Schedule
@@ -12,6 +13,7 @@ from fusetune.compiler.target import Target
 from fusetune.compiler.version import CODEGEN_VERSION
 from fusetune.cost_models.choice import Estimator
 from fusetune.cost_models.plugins import load_cost_model
+from fusetune.db.lookup import best_schedule
 
 
 def pick_schedule(
@@ -31,8 +33,32 @@ def pick_schedule(
         return resolve_schedule(program, target, cost_model=cost_model)
     if cost_model is not None:
         raise ArgumentError("--cost-model has no say beside knobs, --schedule, --best or --db")
-    base = _read(file) if file else _stored_best(program, target, db) if best else Schedule()
-    return _overridden(base, knobs)
+    base = _read(file) if file else stored_best(program, target, db) if best else Schedule()
+    return overridden(base, knobs)
+
+
+def schedule_to_ship(
+    program: Program,
+    target: Target,
+    knobs: dict[str, Any],
+    *,
+    file: Path | None,
+    db: str | None,
+    cost_model: str | None,
+) -> tuple[Schedule, str]:
+    """With where it comes from. What was tuned here serves each target with vectors as wide."""
+    if file or knobs:
+        return pick_schedule(
+            program, target, knobs, file=file, best=False, db=db, cost_model=cost_model
+        ), "the schedule that was given"
+    host = host_target(target.threads)
+    if (host.is_x86, host.vector_bytes) == (target.is_x86, target.vector_bytes) and (
+        stored := stored_best(program, host, db)
+        if db
+        else best_schedule(None, program.hash, host, CODEGEN_VERSION)
+    ):
+        return stored, "the best stored schedule"
+    return resolve_schedule(program, target, cost_model=cost_model), "the cost model's schedule"
 
 
 def model_notes(program: Program, target: Target, cost_model: str | None) -> list[str]:
@@ -49,7 +75,7 @@ def _read(file: Path) -> Schedule:
         raise FormatError(f"{file}: {error}") from None
 
 
-def _stored_best(program: Program, target: Target, db: str | None) -> Schedule:
+def stored_best(program: Program, target: Target, db: str | None) -> Schedule:
     from fusetune.db.store import Store
 
     with Store.open(db, create=False) as store:
@@ -61,7 +87,7 @@ def _stored_best(program: Program, target: Target, db: str | None) -> Schedule:
         )
 
 
-def _overridden(base: Schedule, knobs: dict[str, Any]) -> Schedule:
+def overridden(base: Schedule, knobs: dict[str, Any]) -> Schedule:
     """Each knob replaces the finer choices of `base` too, which would otherwise outrank it."""
     kernels = {
         key: Knobs(**{name: value for name, value in own.given().items() if name not in knobs})

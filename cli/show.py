@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from fusetune.compiler.target import Target
 
 Listing: TypeAlias = Literal[
-    "ir", "schedule", "plan", "fused", "mlir", "loops", "vector", "llvm", "asm"
+    "ir", "schedule", "plan", "fused", "mlir", "transform", "loops", "vector", "llvm", "asm"
 ]
 
 
@@ -70,6 +70,7 @@ def _render(stage: Listing, program: "Program", schedule: Schedule, target: "Tar
     from fusetune.compiler.backend.jit import to_assembly
     from fusetune.compiler.backend.linalg import print_mlir
     from fusetune.compiler.backend.math import expand
+    from fusetune.compiler.backend.transform import print_transform
     from fusetune.compiler.flow.joining import join_stretches
     from fusetune.compiler.ir.loop_printer import print_block
     from fusetune.compiler.lowering.routine import Routine
@@ -80,9 +81,12 @@ def _render(stage: Listing, program: "Program", schedule: Schedule, target: "Tar
         return schedule.to_json()
     if stage == "plan":
         return "\n".join(describe(program, schedule, target))
-    if stage == "mlir":  # Linalg has no op for the dot product of words
+    if stage in ("mlir", "transform"):  # Linalg has no op for the dot product of words
         schedule = replace(schedule, dot_products="none")
     planned = pipeline.plan(program, schedule, target)
+    if stage == "transform":
+        plans = [each.plan for each in (*planned.kernels, *planned.setup)]
+        return print_transform(planned.partition.program, plans, planned.partition.outline)
     if stage in ("fused", "mlir"):
         outline, fused = planned.partition.outline, planned.partition.program
         fused = join_stretches(outline, fused) if outline else fused

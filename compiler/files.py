@@ -25,12 +25,15 @@ class WriteError(FusetuneError):
 class OutputKind:
     name: str  # such as "a report"
     start: bytes  # a pattern for how such a file begins, whichever release wrote it
+    is_long: bool = False  # whether the pattern may reach to its end
 
     def is_at(self, path: str | os.PathLike[str]) -> bool:
         if not os.path.isfile(path):
             return False
         with open(path, "rb") as file:
-            return bool(re.match(self.start, file.read(_START_BYTES), re.DOTALL))
+            return bool(
+                re.match(self.start, file.read(-1 if self.is_long else _START_BYTES), re.DOTALL)
+            )
 
     def check(self, path: str | os.PathLike[str]) -> None:
         """Raises if writing to `path` would lose something else."""

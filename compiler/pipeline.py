@@ -7,6 +7,7 @@ lower       kernels → routines, and the places of their buffers
 emit        each distinct routine → loops of vector instructions → LLVM text
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -152,6 +153,14 @@ class Lowered:
         """The distinct ones."""
         return [*{each.name: each for entry in self.entries for each in entry.routines}.values()]
 
+    @property
+    def labels(self) -> dict[str, str]:
+        """What a profiler calls each routine: `kernel3` after the first that it serves."""
+        found = {each.name: "setup" for each in self.setup.routines}
+        for each in sorted(self.call.routines, key=lambda each: -each.number or -math.inf):
+            found[each.name] = f"kernel{each.number}" if each.number else "copy"
+        return found
+
 
 def fuse(
     program: Program,
@@ -261,9 +270,9 @@ def lower(planned: Plan) -> Lowered:
     program = planned.partition.program
     symbols = tuple(name for name, _ in program.typical_sizes)
 
-    def routine(kernel: TiledKernel) -> Routine:
+    def routine(kernel: TiledKernel, number: int = 0) -> Routine:
         tails = kernel.plan.tile_tail, kernel.plan.single_iter
-        return Routine(kernel.block, symbols, *tails, planned.target)
+        return Routine(kernel.block, symbols, *tails, planned.target, number)
 
     def packing(kernel: TiledKernel) -> list[Routine]:
         return [Routine(kernel.packing, ())] if kernel.packing else []
@@ -272,7 +281,8 @@ def lower(planned: Plan) -> Lowered:
         used = [each.buffers for each in routines]
         return Entry(name, tuple(routines), lay_out(arrays, kept, used, program.estimate))
 
-    calls, once = list(map(routine, planned.kernels)), list[Routine]()
+    calls = [routine(each, number) for number, each in enumerate(planned.kernels, 1)]
+    once: list[Routine] = []
     for kernel in planned.setup:
         once += [*packing(kernel), replace(routine(kernel), symbols=())]
     once += [each for kernel in planned.kernels for each in packing(kernel)]

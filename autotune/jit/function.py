@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable
 from functools import cached_property, partial, update_wrapper
 from types import FunctionType
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 from fusetune.autotune.jit.kernels import Kernels
 from fusetune.autotune.jit.pickling import definitions_behind, renamed
@@ -24,6 +24,9 @@ from fusetune.compiler.runtime.cache import CacheChoice
 from fusetune.compiler.runtime.kernel import Kernel
 from fusetune.compiler.schedule import Schedule
 from fusetune.cost_models.protocol import CostModel
+
+if TYPE_CHECKING:
+    from fusetune.autotune.reporting.profiles import Profile
 
 _MOST_UNSEEN = 32  # calls that run plain, after one that had nothing to compile
 
@@ -70,6 +73,12 @@ class Jitted(Transparent):
         from fusetune.autotune.jit.rehearsal import explanation
 
         return explanation(self._new_region, self._kernels, args, kwargs)
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> "Profile":
+        """Time each kernel of this call, and set it against the machine's limits."""
+        from fusetune.autotune.jit.rehearsal import profile_of
+
+        return profile_of(self._new_region, self._kernels, args, kwargs)
 
     def tune(
         self,
@@ -134,7 +143,7 @@ class _Method(partial[Any]):
     func: Jitted
 
     def __getattr__(self, name: str) -> Any:
-        if name in ("tune", "explain"):
+        if name in ("tune", "explain", "profile"):
             return partial(getattr(self.func, name), *self.args)
         if name in ("__self__", "__func__"):
             return self.func if name == "__func__" else self.args[0]

@@ -1,4 +1,4 @@
-"""`explain` and `tune`: both record one call afresh, on copies of its arguments."""
+"""`explain`, `tune` and `profile`: each records one call afresh, on copies of its arguments."""
 
 import ast
 import copy
@@ -6,7 +6,7 @@ import linecache
 import time
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,9 @@ from fusetune.compiler.frontends.python.syntax.world import Place
 from fusetune.compiler.ir.dtypes import Array
 from fusetune.compiler.ir.library import after_call, is_handle
 from fusetune.compiler.runtime.kernel import Kernel
+
+if TYPE_CHECKING:
+    from fusetune.autotune.reporting.profiles import Profile
 
 NewRegion = Callable[[Surroundings], Region]
 
@@ -89,13 +92,7 @@ def tune_kernels(
     from fusetune.cost_models.plugins import load_cost_model
     from fusetune.db.store import Store
 
-    passages, error = _rehearse(new_region, kernels, args, kwargs, keeps_arrays=True)
-    if error:
-        raise error
-    sound = (each for each in reversed(passages) if each.site and not each.site.failure)
-    distinct = {each.kernel: each.arrays for each in sound if each.kernel}
-    if not distinct:
-        raise TraceError("this call has no kernel to tune: see what .explain() says of it")
+    distinct = dict(reversed(_calls(new_region, kernels, args, kwargs, "tune")))
     settings, start, tuned = kernels.settings, time.monotonic(), []
     target, model = host_target(settings.threads), load_cost_model(settings.cost_model)
     with Store.open(settings.db) as store:
@@ -111,6 +108,28 @@ def tune_kernels(
                 raise KeyboardInterrupt
             tuned.append((outcome.tuned_seconds, kernels.get(kernel.program, outcome.schedule)))
     return max(tuned, key=lambda pair: pair[0])[1]
+
+
+def profile_of(new_region: NewRegion, kernels: Kernels, args: Any, kwargs: Any) -> "Profile":
+    from fusetune.autotune.reporting.profiles import profile_kernels
+    from fusetune.cost_models.plugins import load_cost_model
+
+    distinct: dict[Kernel, list[Array]] = {}
+    for kernel, arrays in _calls(new_region, kernels, args, kwargs, "profile"):
+        distinct.setdefault(kernel, arrays)
+    return profile_kernels([*distinct.items()], load_cost_model(kernels.settings.cost_model))
+
+
+def _calls(
+    new_region: NewRegion, kernels: Kernels, args: Any, kwargs: Any, purpose: str
+) -> list[tuple[Kernel, list[Array]]]:
+    passages, error = _rehearse(new_region, kernels, args, kwargs, keeps_arrays=True)
+    if error:
+        raise error
+    sound = (each for each in passages if each.site and not each.site.failure)
+    if not (calls := [(each.kernel, each.arrays) for each in sound if each.kernel]):
+        raise TraceError(f"this call has no kernel to {purpose}: see what .explain() says of it")
+    return calls
 
 
 def _rehearse(

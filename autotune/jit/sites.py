@@ -13,9 +13,10 @@ from fusetune.compiler.fusion.fma import allow_fma
 from fusetune.compiler.ir.dtypes import Array
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.sizes import bind_sizes
+from fusetune.compiler.runtime.arguments import misfits
 from fusetune.compiler.runtime.calls import fingerprinter
 from fusetune.compiler.runtime.dispatch import MOST_KEYS
-from fusetune.compiler.runtime.kernel import Kernel, misfits
+from fusetune.compiler.runtime.kernel import Kernel
 from fusetune.db.choice import FAR_SIZES
 
 _TINY = 4096  # elements, up to which one schedule is as good as another

@@ -165,7 +165,7 @@ class Bench:
         """A few more runs with a clock between the kernels show how they share the time."""
         arrays, shares = self._timed[example], [1.0]
         if len(kernel.keys) != 1:
-            runs = [kernel.kernel_seconds(arrays) for _ in range(min(len(samples), 5))]
+            runs = [kernel.clocked(arrays)[0] for _ in range(min(len(samples), 5))]
             shares = [statistics.median(times) + 1e-9 for times in zip(*runs, strict=True)]
         scale = statistics.median(samples) / (sum(shares) or 1)
         return tuple((key, float(n * scale)) for key, n in zip(kernel.keys, shares, strict=True))

@@ -1,7 +1,10 @@
-"""Optuna, as the source of new values for a few options at a time."""
+"""Optuna, as the source of new values for a few options at a time, and as a file format."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
@@ -48,3 +51,48 @@ class Study:
         self._study.add_trial(
             optuna.trial.create_trial(params=choices, distributions=known, value=seconds)
         )
+
+
+class PastTrial(NamedTuple):
+    choices: Mapping[str, Any]
+    seconds: float | None  # None for a failure
+    time: datetime
+    notes: Mapping[str, Any]
+
+
+def write_studies(file: Path, studies: Mapping[str, Sequence[PastTrial]]) -> None:
+    """Into a new SQLite file, in Optuna's own schema. An option ranges over the values tried."""
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    storage = optuna.storages.RDBStorage(f"sqlite:///{file}")
+    try:
+        for name, trials in studies.items():
+            study = optuna.create_study(storage=storage, study_name=name, direction="minimize")
+            study.add_trials(_frozen(trials))
+    finally:
+        storage.engine.dispose()
+        optuna.logging.set_verbosity(verbosity)
+
+
+def _frozen(trials: Sequence[PastTrial]) -> Iterator[optuna.trial.FrozenTrial]:
+    tried: dict[str, dict[Any, None]] = {}
+    for name, value in (pair for each in trials for pair in each.choices.items()):
+        tried.setdefault(name, {})[value] = None
+    varied: dict[str, BaseDistribution] = {
+        name: IntDistribution(min(values), max(values), log=min(values) > 0)
+        if all(type(each) is int for each in values)
+        else CategoricalDistribution(sorted(values, key=str))
+        for name, values in tried.items()
+        if len(values) > 1
+    }
+    for choices, seconds, time, notes in trials:
+        own = {name: value for name, value in choices.items() if name in varied}
+        trial = optuna.trial.create_trial(
+            state=TrialState.FAIL if seconds is None else TrialState.COMPLETE,
+            value=seconds,
+            params=own,
+            distributions={name: varied[name] for name in own},
+            user_attrs=dict(notes),
+        )
+        trial.datetime_start = trial.datetime_complete = time.astimezone().replace(tzinfo=None)
+        yield trial

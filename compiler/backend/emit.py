@@ -187,7 +187,7 @@ class _FunctionEmitter:
             task.block(loops[-1].body)
 
         task._loop(Loop("tile", ix.variable("first"), ix.variable("end"), 1, ()), run_tile)
-        name = f"@task{len(self.module.functions)}"
+        name = f"@{self.routine.name}.task{len(self.module.functions)}"
         parameters = f"ptr %context, i64 %first, i64 %end, i64 %{WORKER}"
         self.module.define(f"internal void {name}({parameters})", task.finish())
         pool = out.value(f"inttoptr i64 {out.index(ix.variable('pool'))} to ptr")

@@ -2,18 +2,13 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from functools import partial
 
+from fusetune.compiler.backend.clock import switch_clock
 from fusetune.compiler.backend.frame import HEADER, MOST_CHECKS, SETTINGS, WORKER, Frame
 from fusetune.compiler.backend.writer import LlvmModule, LlvmWriter
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.loops import Buffer
 from fusetune.compiler.lowering.routine import Routine
-
-# Offsets into CPython's objects: a tuple's first item, and an ndarray's data pointer.
-_TUPLE_ITEMS = tuple.__basicsize__
-_ARRAY_DATA = object.__basicsize__
-_MONOTONIC_RAW = 4  # on Linux and macOS alike
 
 
 def emit_entry(
@@ -25,7 +20,8 @@ def emit_entry(
     """
     out = LlvmWriter(module.declarations)
 
-    array = partial(data_of, out)
+    def array(position: int) -> str:
+        return out.word("%arrays", position, "ptr")
 
     def moved(pointer: str, offset: ix.Index) -> str:
         return out.value(f"getelementptr i8, ptr {pointer}, i64 {out.index(offset)}")
@@ -42,9 +38,10 @@ def emit_entry(
     out.line(f"store i32 0, ptr {status}")
     settings, scratch = (array(len(frame.arrays) + bool(frame.kept) + n) for n in range(2))
     out.bind_words(settings, (*SETTINGS, *(routines[0].symbols if routines else ())))
+    is_clocked = len(routines) > 1 and not in_steps
     for number, routine in enumerate(routines):
-        if len(routines) > 1:
-            _read_clock(out, number)
+        if is_clocked:
+            switch_clock(module, out, number, number + 1)
         private = (frame.offsets[number, b.name] for b in routine.buffers if b.kind == "private")
         header = {
             "settings": f"ptr {settings}",
@@ -58,24 +55,7 @@ def emit_entry(
         step = in_steps and out.value(f"icmp eq i64 {out.word(settings, len(SETTINGS))}, {number}")
         with out.branch(step) if step else nullcontext():
             out.call("void", routine.name, [f"ptr {table}"])
-    if len(routines) > 1:
-        _read_clock(out, len(routines))
+    if is_clocked:
+        switch_clock(module, out, len(routines), 0)
     result = out.value(f"load i32, ptr {status}")
-    module.define(f"i32 @{name}(ptr %objects)", out, f"i32 {result}")
-
-
-def data_of(out: LlvmWriter, position: int) -> str:
-    """Of an array in the tuple that an entry point is handed."""
-    pointer = "%objects"
-    for offset in (_TUPLE_ITEMS + 8 * position, _ARRAY_DATA):
-        place = out.value(f"getelementptr i8, ptr {pointer}, i64 {offset}")
-        pointer = out.value(f"load ptr, ptr {place}")
-    return pointer
-
-
-def _read_clock(out: LlvmWriter, number: int) -> None:
-    clock = out.index(ix.variable("clock"))
-    with out.branch(out.value(f"icmp ne i64 {clock}, 0"), rarely=True):
-        address = out.value(f"add i64 {clock}, {16 * number}")
-        place = out.value(f"inttoptr i64 {address} to ptr")
-        out.call("i32", "clock_gettime", [f"i32 {_MONOTONIC_RAW}", f"ptr {place}"])
+    module.define(f"i32 @{name}(ptr %arrays)", out, f"i32 {result}")

@@ -7,8 +7,8 @@ passes then make of this what they make of C.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from fusetune.compiler.backend.clock import switch_clock
 from fusetune.compiler.backend.emit import emit_routine
-from fusetune.compiler.backend.entry import data_of
 from fusetune.compiler.backend.frame import HEADER, HOOKS, MOST_CHECKS, SETTINGS
 from fusetune.compiler.backend.instructions import llvm_type
 from fusetune.compiler.backend.workspace import Workspace
@@ -80,7 +80,9 @@ def emit_flow_entry(
 ) -> list[list[str]]:
     """It gives what `emit_entry`'s does, or RAISED. This gives the messages for those numbers."""
     shared, out, space = _Shared(module, checks), LlvmWriter(module.declarations), entry.workspace
-    *pointers, settings, scratch = (data_of(out, n) for n in range(len(space.outer) + 2))
+    *pointers, settings, scratch = (
+        out.word("%arrays", n, "ptr") for n in range(len(space.outer) + 2)
+    )
     out.bind_words(settings, (*SETTINGS, *entry.symbols, *HOOKS))
     out.bind("worker", "0")
     out.line(f"store i64 0, ptr {(looked := out.value('alloca i64'))}")  # for signals, last
@@ -94,7 +96,7 @@ def emit_flow_entry(
     function.block(entry.commands)
     function.settle()
     result = function.called_from(out, status, scratch, pointers)
-    module.define(f"i32 @{entry.name}(ptr %objects)", out, f"i32 {result}")
+    module.define(f"i32 @{entry.name}(ptr %arrays)", out, f"i32 {result}")
     return shared.messages
 
 
@@ -202,7 +204,12 @@ class _Function:
             "spacing": f"i64 {out.index(spacing)}",
         }
         pointers = [f"ptr {self._pointer(each)}" for each in routine.buffers]
-        out.call("void", name, [f"ptr {self._table([*(header[n] for n in HEADER), *pointers])}"])
+        table = self._table([*(header[n] for n in HEADER), *pointers])
+        if is_clocked := routine.number and not run.is_inline:
+            switch_clock(shared.module, out, 0, routine.number)
+        out.call("void", name, [f"ptr {table}"])
+        if is_clocked:
+            switch_clock(shared.module, out, routine.number, 0)
         self._leave_unless_zero(out.value(f"load i32, ptr {status}"))
 
     def _call_out(self, call: CallOut) -> None:
@@ -326,15 +333,10 @@ class _Function:
         self._burn(out.value(f"mul i64 {count}, {_points(loop)}"))
 
     def _fail_if(self, condition: str, message: str) -> None:
-        self._leave_if(condition, str(self.shared.failure((message,), [message]) + 1))
+        self.out.return_if(condition, f"i32 {self.shared.failure((message,), [message]) + 1}")
 
     def _leave_unless_zero(self, status: str) -> None:
-        self._leave_if(self.out.value(f"icmp ne i32 {status}, 0"), status)
-
-    def _leave_if(self, condition: str, status: str) -> None:
-        with self.out.branch(condition, rarely=True):
-            self.out.line(f"ret i32 {status}")
-            self.out.label(self.out.name("gone"))
+        self.out.return_if(self.out.value(f"icmp ne i32 {status}, 0"), f"i32 {status}")
 
     def _stack(self, kind: str, first: str | None = None) -> str:
         lines, name = self.out.scopes[0].lines, self.out.name()

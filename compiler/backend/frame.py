@@ -1,7 +1,7 @@
 """Where compiled code finds its memory.
 
-An entry point is handed one Python tuple of arrays: the frame's own, then the kept block if there
-is one, the settings (an i64 array) and the scratch block.
+An entry point is handed a table of pointers: to the frame's own arrays, then the kept block if
+there is one, the settings (an i64 array) and the scratch block.
 """
 
 import operator
@@ -15,8 +15,7 @@ from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.loops import Buffer
 from fusetune.compiler.target import CACHE_LINE
 
-# What the settings hold, before the value of each symbol. `clock` is 0, or the address of an
-# array that gets the time after each kernel.
+# What the settings hold, before the value of each symbol. `clock` is 0, or the address of one.
 SETTINGS = ("threads", "pool", "clock")
 WORKER = "worker"
 # The words that a routine is handed, before a pointer to each of its buffers. A failed check
@@ -34,7 +33,7 @@ _STAGGER = 3 * CACHE_LINE
 
 @dataclass(frozen=True)
 class Frame:
-    arrays: tuple[str, ...]  # the buffers in the tuple
+    arrays: tuple[str, ...]  # the buffers in the table
     kept: Mapping[str, int]  # bytes into the kept block
     offsets: dict[tuple[int, str], Index]  # by routine and buffer: bytes into the scratch block
     scratch_bytes: Index

@@ -2,9 +2,10 @@
 
 import itertools
 import os
+import struct
 import threading
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, lru_cache
 from pathlib import Path
@@ -27,6 +28,7 @@ os.register_at_fork(
 _library_numbers = itertools.count()
 # An engine keeps 8 KiB for each library that it has ever held, so engines are replaced.
 _LIBRARIES_IN_AN_ENGINE = 32
+_READ, _PUBLIC_FUNCTION = (b".text", b".symtab"), 0x12
 
 
 class Library:
@@ -68,6 +70,27 @@ def optimised(text: str, target: Target) -> str:
             llvm.newpassmanagers.NewPassManager._dispose(passes)
             passes.detach()
         return str(module)
+
+
+def linked(texts: Iterable[str], exported: Container[str]) -> str:
+    """One module, in which all that is defined is private but for these symbols."""
+    llvm = _llvm()
+    with compiler_lock, llvm.create_context() as context, llvm.parse_assembly("", context) as whole:
+        for text in texts:
+            whole.link_in(llvm.parse_assembly(text, context))
+        for each in (*whole.functions, *whole.global_variables):
+            if not each.is_declaration and each.name not in exported:
+                each.linkage = "internal"
+        return str(whole)
+
+
+def text_around(object_code: bytes) -> tuple[int, int]:
+    """How many bytes of an ELF object's code stand before its first public function, and in all."""
+    with compiler_lock, _llvm().ObjectFileRef.from_data(object_code) as file:
+        sections = {each.name(): each.data() for each in file.sections() if each.name() in _READ}
+    symbols = struct.iter_unpack("<IBBHQQ", sections[b".symtab"])
+    starts = (start for _, kind, _, _, start, _ in symbols if kind == _PUBLIC_FUNCTION)
+    return min(starts), len(sections[b".text"])
 
 
 def to_assembly(text: str, target: Target) -> str:

@@ -83,6 +83,11 @@ class LlvmWriter:
         self.scopes[-1].lines += inner.lines
         self.label(after)
 
+    def return_if(self, condition: str, result: str) -> None:
+        with self.branch(condition, rarely=True):
+            self.line(f"ret {result}")
+            self.label(self.name("gone"))
+
     def depth_of(self, index: Index) -> int:
         return max((self.variables[name][1] for name in ix.variables(index)), default=0)
 

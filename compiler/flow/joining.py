@@ -15,6 +15,11 @@ from fusetune.compiler.ir.structured import Constant, Node, Reshape, Scope, Valu
 
 def join_stretches(outline: Outline, fused: Program) -> Program:
     """`fused` is what fusion has made of the flat program."""
+    return join_and_rename(outline, fused)[0]
+
+
+def join_and_rename(outline: Outline, fused: Program) -> tuple[Program, dict[Value, Value]]:
+    """Also gives the values that have got other ids."""
     program, flat = outline.program, outline.flat
     rewriter = Rewriter(replace(flat, nodes=(*program.nodes, *outline.scope.nodes, *flat.nodes)))
     names, known = dict(zip(fused.results, flat.results, strict=True)), set(flat.values)
@@ -51,4 +56,4 @@ def join_stretches(outline: Outline, fused: Program) -> Program:
 
     whole = joined(outline.scope)
     used = [node for node in fixed if isinstance(node, Weight) or node.results[0] in whole.free]
-    return replace(program, nodes=(*used, *whole.nodes), results=whole.yields)
+    return replace(program, nodes=(*used, *whole.nodes), results=whole.yields), names

@@ -78,6 +78,7 @@ def cut_into_stretches(program: Program) -> Outline:
         flat_tuple(len(names)),
         flat_tuple(len(results)),
         program.interface.layers,
+        lines=program.interface.lines,
     )
     sizes = tuple(program.typical_values.items())
     flat = Program(arguments, tuple(cutter.nodes), results, interface, typical_sizes=sizes)

@@ -73,7 +73,9 @@ class ProgramBuilder:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self.layer = ""  # of a model: the name that the next ops get
+        self.line: Callable[[], str] = str  # gives FILE:LINE of the source that is being read
         self._layers: dict[Value, str] = {}
+        self._lines: dict[Value, str] = {}
         self._arguments: list[Argument] = []
         self._strided: set[Value] = set()
         self._views: dict[Value, Operand] = {}
@@ -351,6 +353,8 @@ class ProgramBuilder:
         (self._outermost if isinstance(node, Constant | Weight) else self.nodes).append(node)
         if self.layer and isinstance(node, Generic):
             self._layers.update(dict.fromkeys(node.results, self.layer))
+        if isinstance(node, Generic) and (line := self.line()):
+            self._lines.update(dict.fromkeys(node.results, line))
         self._producers.update(dict.fromkeys(node.results, node))
         self._built[key] = node.results
         return node.results
@@ -426,7 +430,10 @@ class ProgramBuilder:
         )
         nodes = list(map(rebuild, program.nodes))
         results = tuple(renamed[value] for value in program.results)
-        layers = tuple((renamed[v].id, name) for v, name in self._layers.items() if v in renamed)
-        interface = replace(program.interface, layers=layers)
+        layers, lines = (
+            tuple((renamed[value].id, text) for value, text in each.items() if value in renamed)
+            for each in (self._layers, self._lines)
+        )
+        interface = replace(program.interface, layers=layers, lines=lines)
         program = replace(program, arguments=arguments, results=results, interface=interface)
         return program.with_nodes(nodes)

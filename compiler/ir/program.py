@@ -8,10 +8,11 @@ from typing import Self
 import numpy as np
 
 from fusetune.compiler.errors import ArgumentError
+from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.dtypes import Array
 from fusetune.compiler.ir.printer import print_program, print_type
 from fusetune.compiler.ir.serialize import program_from_json, program_hash, program_to_json
-from fusetune.compiler.ir.structured import Graph, Node, Weight
+from fusetune.compiler.ir.structured import Argument, Graph, Node, Weight
 
 
 class Program(Graph):
@@ -40,6 +41,13 @@ class Program(Graph):
 
     def without_weights(self) -> Self:
         return self.with_weights([None] * len(self.weights))
+
+    def in_row_major(self) -> Self:
+        """The same program, for arguments that have no strides of their own."""
+        arguments = tuple(Argument(value) for value, _ in self.arguments)
+        symbols = {name for value, _ in arguments for n in value.shape for name in ix.variables(n)}
+        sizes = tuple(each for each in self.typical_sizes if each[0] in symbols)
+        return replace(self, arguments=arguments, typical_sizes=sizes)
 
     def to_json(self) -> str:
         return program_to_json(self)

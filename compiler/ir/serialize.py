@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -35,7 +34,7 @@ from fusetune.compiler.ir.structured import (
     literal,
     loop_name,
 )
-from fusetune.compiler.ir.trees import Branch, Static, Tree
+from fusetune.compiler.ir.trees import read_static, read_tree, write_static, write_tree
 from fusetune.compiler.ir.verifier import verify
 
 FORMAT_VERSION = 2
@@ -55,8 +54,8 @@ def program_to_json(program: Graph) -> str:
         "version": FORMAT_VERSION,
         "name": interface.name,
         "argument_names": interface.argument_names,
-        "parameters": _write_tree(interface.parameters),
-        "returns": _write_tree(interface.returns),
+        "parameters": write_tree(interface.parameters),
+        "returns": write_tree(interface.returns),
         **{name: getattr(interface, name) for name in _LABELS},
         "typical_sizes": dict(program.typical_sizes),
         **_write_computation(program),
@@ -171,33 +170,16 @@ def _write_generic(
         "inputs": [(number(value), at and [*map(rename, at)]) for value, at in op.inputs],
         "outputs": [(number(value), at, combiner) for value, at, combiner in op.outputs],
         "body": [
-            (name, dtype, args, (rename if name in READS_LOOPS else _write_static)(attribute))
+            (name, dtype, args, (rename if name in READS_LOOPS else write_static)(attribute))
             for name, dtype, args, attribute in op.body.instructions
         ],
         "yields": op.body.yields,
     }
 
 
-def _write_tree(tree: Tree) -> object:
-    if isinstance(tree, Static):
-        return {"static": _write_static(tree.value), "kind": tree.kind}
-    if isinstance(tree, Branch):
-        children, keys = map(_write_tree, tree.children), map(_write_static, tree.keys)
-        return {"kind": tree.kind, "children": [*children], "keys": [*keys]}
-    return tree
-
-
-def _write_static(value: Any) -> object:
-    if isinstance(value, float) and not math.isfinite(value):
-        return {"float": str(value)}  # JSON has no such numbers
-    if isinstance(value, tuple):
-        return [*map(_write_static, value)]
-    return value if isinstance(value, int | float | str | None) else repr(value)
-
-
 def _read_program(data: Any, cls: type[G]) -> G:
     values = {n: Value(n, DType(dtype), _read_shape(shape)) for n, dtype, shape in data["values"]}
-    trees = _read_tree(data["parameters"]), _read_tree(data["returns"])
+    trees = read_tree(data["parameters"]), read_tree(data["returns"])
     labels = (tuple((int(n), str(text)) for n, text in data.get(name, ())) for name in _LABELS)
     weights = iter(data.get("weights", ()))
     return cls(
@@ -244,7 +226,7 @@ def _read_node(data: Any, values: dict[int, Value], weights: Iterator[str | None
 
 
 def _read_instruction(name: str, dtype: str, args: list[int], attribute: Any) -> Instruction:
-    read = _read_index if name in READS_LOOPS else _read_static
+    read = _read_index if name in READS_LOOPS else read_static
     return Instruction(name, DType(dtype), tuple(args), read(attribute))
 
 
@@ -259,18 +241,3 @@ def _read_shape(data: Iterable[int | str]) -> Shape:
 
 def _read_map(data: Iterable[int | str] | None) -> Shape | None:
     return None if data is None else _read_shape(data)
-
-
-def _read_tree(data: Any) -> Tree:
-    if isinstance(data, int):
-        return data
-    if "static" in data:
-        return Static(_read_static(data["static"]), data["kind"])
-    children, keys = map(_read_tree, data["children"]), map(_read_static, data["keys"])
-    return Branch(data["kind"], tuple(children), tuple(keys))
-
-
-def _read_static(data: Any) -> Any:
-    if isinstance(data, list):
-        return tuple(map(_read_static, data))
-    return float(data["float"]) if isinstance(data, dict) else data

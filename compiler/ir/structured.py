@@ -426,6 +426,7 @@ class Interface:
     # By position: those that Python sees in another form, of which `forms.py` has the list.
     argument_forms: tuple[tuple[int, str], ...] = ()
     result_forms: tuple[tuple[int, str], ...] = ()
+    lines: tuple[tuple[int, str], ...] = ()  # by an op's id: FILE:LINE. JSON does not keep them.
 
 
 STEP, DEFINED = "k", "m"  # how the name of a local symbol begins: a loop's, or one from data

@@ -1,5 +1,6 @@
 """Containers of arrays, taken apart into a flat list and put together again."""
 
+import math
 import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
 from enum import Enum
@@ -126,6 +127,38 @@ def walk(path: str, tree: Tree) -> Iterator[tuple[str, Tree]]:
 
 def flat_tuple(length: int) -> Tree:
     return Branch("tuple", tuple(range(length)))
+
+
+def write_tree(tree: Tree) -> object:
+    if isinstance(tree, Static):
+        return {"static": write_static(tree.value), "kind": tree.kind}
+    if isinstance(tree, Branch):
+        children, keys = map(write_tree, tree.children), map(write_static, tree.keys)
+        return {"kind": tree.kind, "children": [*children], "keys": [*keys]}
+    return tree
+
+
+def write_static(value: Any) -> object:
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}  # JSON has no such numbers
+    if isinstance(value, tuple):
+        return [*map(write_static, value)]
+    return value if isinstance(value, int | float | str | None) else repr(value)
+
+
+def read_tree(data: Any) -> Tree:
+    if isinstance(data, int):
+        return data
+    if "static" in data:
+        return Static(read_static(data["static"]), data["kind"])
+    children, keys = map(read_tree, data["children"]), map(read_static, data["keys"])
+    return Branch(data["kind"], tuple(children), tuple(keys))
+
+
+def read_static(data: Any) -> Any:
+    if isinstance(data, list):
+        return tuple(map(read_static, data))
+    return float(data["float"]) if isinstance(data, dict) else data
 
 
 @lru_cache(maxsize=1024)

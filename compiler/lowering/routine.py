@@ -37,6 +37,7 @@ class Routine:
     tail: Tail = "mask"
     single_iter: bool = False
     target: Target | None = field(default=None, repr=False)  # whose dot products it may use
+    number: int = field(default=0, repr=False)  # of its kernel in a call, from 1 on; else 0
 
     @cached_property
     def buffers(self) -> list[Buffer]:

@@ -86,7 +86,7 @@ done:
 
 define internal ptr @enter(ptr %address, ptr %arrays) nounwind {
   %kernel = call ptr @PyLong_AsVoidPtr(ptr %address)
-  %status = call i32 %kernel(ptr %arrays)
+  %status = call i32 @call_on_data(ptr %kernel, ptr %arrays)
   %result = call ptr @outcome(i32 %status)
   ret ptr %result
 }
@@ -94,10 +94,33 @@ define internal ptr @enter(ptr %address, ptr %arrays) nounwind {
 define internal ptr @enter_for_long(ptr %address, ptr %arrays) nounwind {
   %kernel = call ptr @PyLong_AsVoidPtr(ptr %address)
   %thread = call ptr @PyEval_SaveThread()
-  %status = call i32 %kernel(ptr %arrays)
+  %status = call i32 @call_on_data(ptr %kernel, ptr %arrays)
   call void @PyEval_RestoreThread(ptr %thread)
   %result = call ptr @outcome(i32 %status)
   ret ptr %result
+}
+
+; The tuple is never empty, and keeps its arrays alive.
+define internal i32 @call_on_data(ptr %kernel, ptr %arrays) nounwind {
+entry:
+  %size_field = getelementptr %Object, ptr %arrays, i64 1
+  %count = load i64, ptr %size_field
+  %table = alloca ptr, i64 %count
+  br label %next
+next:
+  %position = phi i64 [0, %entry], [%following, %next]
+  %place = getelementptr %Tuple, ptr %arrays, i32 0, i32 1, i64 %position
+  %array = load ptr, ptr %place
+  %data_field = getelementptr %Array, ptr %array, i32 0, i32 1
+  %data = load ptr, ptr %data_field
+  %word = getelementptr ptr, ptr %table, i64 %position
+  store ptr %data, ptr %word
+  %following = add i64 %position, 1
+  %more = icmp slt i64 %following, %count
+  br i1 %more, label %next, label %done
+done:
+  %status = call i32 %kernel(ptr %table)
+  ret i32 %status
 }
 
 define internal ptr @outcome(i32 %status) nounwind {

@@ -26,7 +26,7 @@ _new_function = ctypes.PYFUNCTYPE(
 
 
 def entry_point(address: int, releases_gil: bool, cache: DiskCache | None) -> Callable[..., int]:
-    """Calls compiled code with the tuple of its own arguments."""
+    """Calls compiled code on the data of its own arguments, which are arrays."""
     return _function("releasing_gil" if releases_gil else "holding_gil", address, cache)
 
 

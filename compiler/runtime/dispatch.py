@@ -9,6 +9,7 @@ from numpy import asarray, ndarray
 
 from fusetune.compiler.errors import ArgumentError
 from fusetune.compiler.ir import trees
+from fusetune.compiler.runtime.arguments import is_variable
 from fusetune.compiler.runtime.calls import fingerprinter
 from fusetune.compiler.runtime.dlpack import from_dlpack
 
@@ -69,11 +70,6 @@ class Dispatcher:
             self._launchers.clear()
         self._launchers[key] = (launcher, *self._launchers.get(key, ()))[:_MOST_LAUNCHERS]
         return launcher
-
-
-def is_variable(item: Any) -> bool:
-    """Whether an argument is among the leaves that a launcher gets."""
-    return type(item) is int or trees.is_leaf(item)
 
 
 def adapted(

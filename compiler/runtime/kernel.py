@@ -1,9 +1,11 @@
 """A compiled program, called like the function that it came from."""
 
 import math
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,10 +20,9 @@ from fusetune.compiler.ir.forms import COMPLEX, as_held, as_pairs, as_seen, comp
 from fusetune.compiler.ir.printer import print_type
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.sizes import bind_sizes
-from fusetune.compiler.ir.structured import Argument, row_major
-from fusetune.compiler.ir.trees import Branch, Static, Tree
 from fusetune.compiler.runtime.aliasing import check_writes
 from fusetune.compiler.runtime.allocator import SMALLEST_POOLED, allocator
+from fusetune.compiler.runtime.arguments import match_leaves, misfits
 from fusetune.compiler.runtime.cache import DiskCache
 from fusetune.compiler.runtime.call_outs import CallOuts
 from fusetune.compiler.runtime.calls import entry_point, hooks
@@ -32,9 +33,9 @@ from fusetune.compiler.runtime.dispatch import (
     Key,
     Launcher,
     adapted,
-    is_variable,
 )
 from fusetune.compiler.runtime.machine_code import machine_code
+from fusetune.compiler.runtime.perf import name_for_perf
 from fusetune.compiler.runtime.setup import set_up
 from fusetune.compiler.runtime.threads import POOL
 from fusetune.compiler.schedule import Schedule
@@ -63,7 +64,10 @@ class Kernel(Dispatcher):
         self.program, self.schedule, self.target, self._cache = program, schedule, target, cache
         with compiler_lock:
             self._code = code = machine_code(program, schedule, target, cache)
-            self._library = Library(code.objects, *(each.symbol for each in code.entries))
+            self._library = Library(
+                code.objects, *(each.symbol for each in code.entries), *code.labels
+            )
+            name_for_perf(program.name, code, self._library)
             self._pool = POOL.address("run", cache) if code.uses_threads else 0
         self.keys, self.in_place = tuple(code.keys), tuple(code.in_place)
         self._launches: dict[tuple[Any, ...], _Launch] = {}
@@ -91,11 +95,37 @@ class Kernel(Dispatcher):
             launch = launch._replace(settings=settings)
         return self._enter(launch, arrays, {})
 
-    def kernel_seconds(self, arrays: Sequence[Array]) -> list[float]:
-        """Run once, and give the time of each kernel; none if there is just one, or a loop."""
+    def clocked(self, arrays: Sequence[Array]) -> tuple[list[float], list[int]]:
+        """Run once, and give the seconds and the runs of each kernel.
+
+        Both are 0 for one that is alone, or part of a loop's own code.
+        """
         clock = np.zeros((len(self.keys) + 1, 2), np.int64)
         self.run(arrays, clock)
-        return list(np.diff(clock @ [10**9, 1]) / 1e9) if len(self.keys) > 1 and clock.any() else []
+        return (clock[1:, 0] / 1e9).tolist(), clock[1:, 1].tolist()
+
+    def save(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        name: str | None = None,
+        targets: str | Sequence[str] = "native",
+        shared: bool = False,
+    ) -> list[Path]:
+        """Write an object file and a C header, which need neither Python nor LLVM.
+
+        A target with vectors of another width gets this fusion, and the compiler's default knobs.
+        """
+        from fusetune.compiler.runtime.standalone.building import build_library
+        from fusetune.compiler.runtime.standalone.cpus import named_targets
+
+        versions = {
+            target: self.schedule
+            if target.vector_bytes == self.target.vector_bytes
+            else replace(self.schedule, kernels={})
+            for target in named_targets(targets, self.target)
+        }
+        return build_library(self.program, versions, folder, name, shared)
 
     def launcher(self, examples: Sequence[Array], orders: Sequence[Order] = ()) -> Launcher:
         """Does what the function does, given arrays of just these dtypes, shapes and strides.
@@ -178,36 +208,7 @@ class Kernel(Dispatcher):
     def _new_launcher(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], key: Key, leaves: Sequence[Any]
     ) -> Launcher:
-        name, wanted = self.program.name, self.program.interface.parameters
-        if kwargs:
-            raise ArgumentError(f"a kernel takes no keywords: pass {', '.join(kwargs)} by position")
-        _, given = trees.flatten(args, is_variable)
-        passed: list[int] = []
-        pinned: list[int] = []
-
-        def fits(want: Tree, got: Tree) -> bool:
-            if isinstance(want, Branch) and isinstance(got, Branch):
-                same = want[::2] == got[::2] and want.cls in (None, got.cls)
-                same = same and len(want.children) == len(got.children)
-                return same and all(map(fits, want.children, got.children))
-            if isinstance(got, int) and isinstance(want, Static):
-                pinned.append(got)
-                return type(leaves[got]) in (int, float) and repr(leaves[got]) == repr(want.value)
-            if isinstance(got, int) and isinstance(want, int):
-                passed.append(got)
-                return True
-            return want == got
-
-        if all(type(each) is np.ndarray for each in args) and wanted == trees.flat_tuple(
-            len(self.program.arguments)
-        ):
-            passed += range(len(args))  # the check of sizes says how many are missing
-        elif not fits(wanted, given):
-            shown = [each if type(each) is int else "an array" for each in leaves]
-            raise ArgumentError(
-                f"{name} was compiled for {_shown(wanted, self.program.interface.argument_names)}, "
-                f"but got {_shown(given, shown)}"
-            )
+        name, (passed, pinned) = self.program.name, match_leaves(self.program, args, kwargs, leaves)
         launch = self.launcher([np.asarray(leaves[number]) for number in passed])
         if any(type(leaves[n]) is int and abs(leaves[n]) > LARGEST_INT for n in passed):
             raise ArgumentError(f"{name} takes Python ints only up to {LARGEST_INT:,} at run time")
@@ -222,7 +223,7 @@ class Kernel(Dispatcher):
                 kernel, others = self._row_major, list(range(len(arrays)))
         for number in others:
             copies[number] = np.asarray(arrays[number], arrays[number].dtype.newbyteorder("="), "C")
-        return kernel.run(copies, clock if kernel is self else None)
+        return kernel.run(copies, clock if kernel.keys == self.keys else None)
 
     def _prepare(
         self, arrays: Sequence[Array], orders: Sequence[Order] = (), is_seen: bool = False
@@ -250,26 +251,7 @@ class Kernel(Dispatcher):
 
     @cached_property
     def _row_major(self) -> "Kernel":
-        arguments = tuple(Argument(value) for value, _ in self.program.arguments)
-        symbols = {name for value, _ in arguments for n in value.shape for name in ix.variables(n)}
-        sizes = tuple(each for each in self.program.typical_sizes if each[0] in symbols)
-        program = replace(self.program, arguments=arguments, typical_sizes=sizes)
-        return Kernel(program, self.schedule, self.target, self._cache)
-
-
-def misfits(program: Program, arrays: Sequence[Array]) -> list[int]:
-    """The arguments that lie in memory in another way than the program's code expects."""
-    sizes = bind_sizes(program, arrays)
-
-    def fits(argument: Argument, array: Array) -> bool:
-        strides = argument.strides or row_major(argument.value.shape)
-        steps = zip(array.shape, array.strides, strides, strict=True)
-        return array.dtype.isnative and all(
-            n < 2 or not array.size or got == ix.evaluate(want, sizes) * array.itemsize
-            for n, got, want in steps
-        )
-
-    return [n for n, fit in enumerate(map(fits, program.arguments, arrays)) if not fit]
+        return Kernel(self.program.in_row_major(), self.schedule, self.target, self._cache)
 
 
 def _for_this_cpu(program: Program, schedule: Schedule, threads: int) -> Kernel:
@@ -286,13 +268,3 @@ def _allocation(
     if size >= SMALLEST_POOLED:
         return allocator(cache), (shape, dtype, strides)
     return (np.ndarray, (shape, dtype, None, 0, strides)) if strides else (np.empty, (shape, dtype))
-
-
-def _shown(tree: Tree, leaves: Sequence[Any]) -> str:
-    if not isinstance(tree, Branch):
-        return str(leaves[tree]) if isinstance(tree, int) else repr(tree.value)
-    items = [_shown(child, leaves) for child in tree.children]
-    if tree.keys:
-        items = [f"{key}={item}" for key, item in zip(tree.keys, items, strict=True)]
-    name = tree.cls.__name__ if tree.cls else tree.kind.removeprefix("tuple")
-    return f"{name}({', '.join(items)})"

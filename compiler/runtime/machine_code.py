@@ -38,6 +38,7 @@ class MachineCode(NamedTuple):
     keys: list[str]  # of its kernels
     uses_threads: bool
     in_place: list[int]  # the updated arguments that may serve as their own results
+    labels: dict[str, str]  # by its symbol: what a profiler calls each object after the first
 
     def to_bytes(self) -> bytes:
         """A line of JSON, then the object code and the constants."""
@@ -83,7 +84,7 @@ def _generate(
 
     planned = pipeline.plan(program, schedule, target)
     lowered, fused = pipeline.lower(planned), planned.partition.program
-    routines = lowered.routines
+    routines, labels = lowered.routines, lowered.labels
     is_lone = len(routines) == 1 and not program.has_flow  # and so stored with its program
     built = {
         each.name: routine_object(each, target, None if is_lone else cache) for each in routines
@@ -104,4 +105,5 @@ def _generate(
         [group.key for group in planned.partition.groups],
         any(each.uses_threads for each in lowered.entries),
         list(lowered.in_place),
+        {name: labels[name] for name in built},
     )

@@ -7,7 +7,14 @@ from dataclasses import dataclass
 
 from fusetune.autotune.reporting.describing import describe, of_steps
 from fusetune.autotune.reporting.html.groups import Picture, draw_groups
-from fusetune.autotune.reporting.html.plots import Axis, Marker, Plot, Series, plot
+from fusetune.autotune.reporting.html.plots import (
+    Axis,
+    Marker,
+    Plot,
+    Series,
+    against_measured,
+    plot,
+)
 from fusetune.autotune.reporting.html.subjects import Subject
 from fusetune.autotune.search.study import Study
 from fusetune.autotune.words import duration, factor
@@ -50,7 +57,7 @@ def details_of(subject: Subject, store: Store, model: CostModel) -> Details:
     program, where = store.program(winner.program), (winner.target, winner.codegen_version)
     estimator = Estimator(program, winner.target, model)
     planned = pipeline.plan(program, winner.schedule, winner.target)
-    sizes = [each.sizes for each in winner.timings]
+    sizes, seconds = [each.sizes for each in winner.timings], dict(winner.timings[0].kernels)
     recent = store.in_role("trial", winner.program, *where, _MOST_READ)
     trials = [each for each in recent if each.share and [t.sizes for t in each.timings] == sizes]
     return Details(
@@ -59,7 +66,7 @@ def details_of(subject: Subject, store: Store, model: CostModel) -> Details:
         _importances(estimator, planned, winner, trials),
         _predictions(estimator, trials),
         estimator.doubt,
-        draw_groups(planned, winner),
+        draw_groups(planned, [seconds.get(each.key, 0) for each in planned.partition.groups]),
         describe(program, winner.schedule, winner.target)
         + [f"Times are{of_steps(winner)}."] * bool(winner.steps),
     )
@@ -151,10 +158,4 @@ def _predictions(estimator: Estimator, trials: Sequence[Measurement]) -> Plot | 
             measured = timing.seconds * drift
             tip = f"predicted {duration(predicted)}, measured {duration(measured)}"
             points.append(Marker(measured, predicted, tip))
-    ends = sorted(value for each in points for value in (each.x, each.y))
-    return plot(
-        Axis("measured", duration, is_log=True),
-        Axis("predicted", duration, is_log=True),
-        Series("guide", [Marker(each, each) for each in ends[:1] + ends[-1:]]),
-        Series("dot", points),
-    )
+    return against_measured(points)

@@ -1,12 +1,12 @@
 """Lays out a picture of the fusion: kernels from top to bottom, and their passes side by side."""
 
 import textwrap
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from fusetune.autotune.reporting.describing import work_of
 from fusetune.compiler.ir.structured import Reshape, Value
 from fusetune.compiler.pipeline import Plan
-from fusetune.db.measurement import Measurement
 
 _MOST_KERNELS, _MOST_PASSES = 24, 5
 _ROW, _LINE_LENGTH = 92, 20
@@ -25,19 +25,19 @@ class Picture(NamedTuple):
     left_out: int
 
 
-def draw_groups(planned: Plan, measurement: Measurement) -> Picture:
-    program, seconds = planned.partition.program, dict(measurement.timings[0].kernels)
+def draw_groups(planned: Plan, seconds: Sequence[float], most: int = _MOST_KERNELS) -> Picture:
+    """`seconds` are those of each kernel."""
+    program, total = planned.partition.program, sum(seconds)
     groups = [each.plan.group for each in planned.kernels]
-    total = sum(seconds.get(each.key, 0) for each in groups)
     boxes, arrows, written = [], set(), dict[Value, int]()
-    for number, group in enumerate(groups[:_MOST_KERNELS]):
+    for number, group in enumerate(groups[:most]):
         top, texts = number * _ROW, [", ".join(work_of(op)) or "copy" for op in group.ops]
         if len(texts) > _MOST_PASSES:
             texts[_MOST_PASSES - 2 : -1] = [f"{len(texts) - _MOST_PASSES + 1} more passes"]
         shape = "×".join(str(program.estimate(bound)) for bound in group.root.bounds)
         title = f"Kernel {number + 1}" + f" over {shape}" * bool(shape)
-        if total and len(groups) > 1:
-            title += f", {seconds.get(group.key, 0) / total:.0%} of the time"
+        if seconds[number] and len(groups) > 1:
+            title += f", {seconds[number] / total:.0%} of the time"
         passes = [
             textwrap.wrap(each, _LINE_LENGTH, max_lines=3, placeholder=" …") for each in texts
         ]

@@ -1,19 +1,14 @@
 """Renders the report."""
 
 import math
-import statistics
 import time
 from datetime import UTC, datetime
-from pathlib import Path
 
-import jinja2
-
-from fusetune.autotune.reporting.html import plots
 from fusetune.autotune.reporting.html.details import details_of
+from fusetune.autotune.reporting.html.rendering import load_templates
 from fusetune.autotune.reporting.html.subjects import MOST_FAILURES, find_failures, find_subjects
 from fusetune.autotune.reporting.identity import SuiteIdentity, by_suite
 from fusetune.autotune.reporting.summary import latest, stored_nights
-from fusetune.autotune.words import counted, duration, factor
 from fusetune.compiler.files import OutputKind
 from fusetune.cost_models.protocol import CostModel
 from fusetune.db.store import Store
@@ -33,7 +28,7 @@ def render_report(
     suites = [nights] if suite else list(by_suite(store, nights))
     subjects = find_subjects(store, suites, with_others=suite is None)
     failures = find_failures(store, subjects, with_others=suite is None)
-    templates, sections = _templates(), []
+    templates, sections = load_templates(), []
     section = templates.get_template("workload.html.jinja")
     for number, subject in enumerate(subjects[:_MOST_DETAILED], 1):
         if time.monotonic() < deadline - _MARGIN_SECONDS:
@@ -50,22 +45,3 @@ def render_report(
         failures=failures,
         most_failures=MOST_FAILURES,
     )
-
-
-def _templates() -> jinja2.Environment:
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters |= {
-        "duration": lambda seconds: duration(seconds) if seconds else "",
-        "times": lambda ratio: factor(ratio) if ratio else "",
-        "when": lambda moment: f"{moment.astimezone():%Y-%m-%d %H:%M}",
-        "counted": counted,
-        "mean": lambda ratios: statistics.geometric_mean(ratios) if ratios else None,
-    }
-    templates.globals["frame"] = plots
-    return templates

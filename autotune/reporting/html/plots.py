@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from fusetune.autotune.words import duration
+
 WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 360, 200, 62, 340, 10, 164
 
 
@@ -15,7 +17,7 @@ class Marker(NamedTuple):
 
 
 class Series(NamedTuple):
-    style: Literal["line", "guide", "dot", "faint", "alarm"]
+    style: Literal["line", "guide", "dot", "faint", "alarm", "label"]
     points: Sequence[Marker]
 
 
@@ -46,6 +48,17 @@ def plot(x: Axis, y: Axis, *series: Series) -> Plot | None:
         Series(style, [Marker(across(p.x), up(p.y), p.tip) for p in own]) for style, own in series
     ]
     return Plot(x.label, y.label, x_ticks, y_ticks, placed)
+
+
+def against_measured(points: Sequence[Marker]) -> Plot | None:
+    """Of predicted seconds."""
+    ends = sorted(value for each in points for value in (each.x, each.y))
+    return plot(
+        Axis("measured", duration, is_log=True),
+        Axis("predicted", duration, is_log=True),
+        Series("guide", [Marker(each, each) for each in ends[:1] + ends[-1:]]),
+        Series("dot", points),
+    )
 
 
 def _scale(

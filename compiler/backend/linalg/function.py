@@ -1,6 +1,6 @@
 """A program as a `func.func`. Tensors keep the numbers that they have in the structured IR."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from fusetune.compiler.backend.linalg.barriers import write_barrier
 from fusetune.compiler.backend.linalg.generic import write_generic
@@ -11,10 +11,10 @@ from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.structured import Barrier, Constant, Generic, Node, Reshape, Shape, Weight
 
 
-def print_mlir(program: Program) -> str:
-    """The new values of updated arguments are the last results."""
+def print_mlir(program: Program, tags: Mapping[int, str] | None = None) -> str:
+    """The new values of updated arguments are the last results. `tags` go by the ids of ops."""
     arguments = [argument.value for argument in program.arguments]
-    out = MlirWriter(arguments, program.local_symbols)
+    out = MlirWriter(arguments, program.local_symbols, tags or {})
     for condition, message in program.requirements:
         out.check(out.nonnegative(condition), message)
     _write_nodes(out, program.nodes)

@@ -42,7 +42,7 @@ class _Mapped(NamedTuple):
     element: str  # the body's argument
 
 
-class _AxisSlice(NamedTuple):
+class AxisSlice(NamedTuple):
     """A slice along one axis, and the index into that slice."""
 
     offset: Index
@@ -57,9 +57,9 @@ def write_generic(out: MlirWriter, op: Generic) -> None:
             filled = _filled(out, output._replace(combiner=output.combiner or "add"))
             out.lines.append(f"{output.value} = {filled}")
         return
-    op, accumulators = _with_accumulators(op)
+    tag, (op, accumulators) = out.tags.get(op.id), _with_accumulators(op)
     inputs = {n: found for n, each in enumerate(op.inputs) if (found := _input(out, op, each))}
-    outs = [_output(out, output) for output in op.outputs]
+    outs = [_output(out, each, tag and f"{tag}.start{n}") for n, each in enumerate(op.outputs)]
     ins = list(inputs.values())
     tables = {n: _table(out, each) for n, each in enumerate(op.inputs) if n not in inputs}
     named = {index for each in ins + outs for index in each.map}
@@ -76,7 +76,7 @@ def write_generic(out: MlirWriter, op: Generic) -> None:
         [
             f"{results} = linalg.generic "
             f"{{indexing_maps = [{maps}], iterator_types = [{iterators}]}}",
-            f"    {_group('ins', ins)}{_group('outs', outs)}{{",
+            f"    {_group('ins', ins)}{_group('outs', outs)}{_tagged(tag, 'attrs = ')}{{",
             f"^bb0({listed(f'{e.element}: {scalar_type(e.dtype)}' for e in ins + outs)}):",
             *body,
             f"}} -> ({listed(each.tensor.type for each in outs)})",
@@ -114,29 +114,31 @@ def _with_accumulators(op: Generic) -> tuple[Generic, list[int]]:
     return replace(op, outputs=tuple(outputs), body=body), accumulators
 
 
-def _filled(out: MlirWriter, output: Output) -> str:
+def _tagged(tag: str | None, keyword: str = "") -> str:
+    return f"{keyword}{{tag = {quoted(tag)}}} " if tag else ""
+
+
+def _filled(out: MlirWriter, output: Output, tag: str | None = None) -> str:
     (_, dtype, shape), _, combiner = output
     assert combiner
     start = out.constant(dtype.to_bits(neutral_element(combiner, dtype)), dtype)
     name, type_ = out.empty(dtype, shape)
-    return f"linalg.fill ins({start} : {scalar_type(dtype)}) outs({name} : {type_}) -> {type_}"
+    operands = f"ins({start} : {scalar_type(dtype)}) outs({name} : {type_})"
+    return f"linalg.fill {_tagged(tag)}{operands} -> {type_}"
 
 
-def _output(out: MlirWriter, output: Output) -> _Mapped:
+def _output(out: MlirWriter, output: Output, tag: str | None) -> _Mapped:
     tensor = out.empty(output.value.dtype, output.value.shape)
     if output.combiner:
-        tensor = tensor._replace(name=out.value(_filled(out, output)))
+        tensor = tensor._replace(name=out.value(_filled(out, output, tag)))
     return _Mapped(tensor, output.value.dtype, output.map, out.fresh())
 
 
 def _input(out: MlirWriter, op: Generic, operand: Operand) -> _Mapped | None:
     """None if no slice and no affine map can express it, so that the body has to extract."""
-    value, indices = operand
-    if indices is None:
+    if (axes := windows(op, operand)) is None:
         return None
-    found = [_axis(op, index, size) for index, size in zip(indices, value.shape, strict=True)]
-    if len(axes := [axis for axis in found if axis]) < len(found):
-        return None
+    value = operand.value
     tensor, sizes = Tensor.of(value), tuple(axis.size for axis in axes)
     offsets, steps = [axis.offset for axis in axes], [axis.step for axis in axes]
     if sizes != value.shape or any(offset != 0 for offset in offsets) or any(n > 1 for n in steps):
@@ -147,16 +149,23 @@ def _input(out: MlirWriter, op: Generic, operand: Operand) -> _Mapped | None:
     return _Mapped(tensor, value.dtype, tuple(axis.at for axis in axes), out.fresh())
 
 
-def _axis(op: Generic, index: Index, size: Index) -> _AxisSlice | None:
+def windows(op: Generic, operand: Operand) -> list[AxisSlice] | None:
+    """For each axis, the slice that the op is handed. None if its body has to extract."""
+    shape = operand.value.shape
+    found = [_axis(op, index, size) for index, size in zip(operand.map or (), shape, strict=False)]
+    return None if operand.map is None or None in found else [*filter(None, found)]
+
+
+def _axis(op: Generic, index: Index, size: Index) -> AxisSlice | None:
     loops = dict(zip(identity_map(len(op.bounds)), op.bounds, strict=True))
     moving = [each for each in loops if str(each) in ix.variables(index)]
     if not moving:
-        return _AxisSlice(index, 1, 1, 0)
+        return AxisSlice(index, 1, 1, 0)
     step = ix.coefficient(index, str(moving[0]))
     if len(moving) == 1 and isinstance(step, int) and step > 0:
-        return _AxisSlice(index - moving[0] * step, loops[moving[0]], step, moving[0])
+        return AxisSlice(index - moving[0] * step, loops[moving[0]], step, moving[0])
     has_symbols = len(ix.variables(index)) > len(moving)
-    return _AxisSlice(0, size, 1, index) if is_affine(index) and not has_symbols else None
+    return AxisSlice(0, size, 1, index) if is_affine(index) and not has_symbols else None
 
 
 def _table(out: MlirWriter, operand: Operand) -> Tensor:

@@ -1,7 +1,7 @@
 """Collects the lines of one MLIR function, and computes each constant and size once."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import reduce
 from typing import NamedTuple
@@ -28,7 +28,10 @@ class _Region(NamedTuple):
 
 
 class MlirWriter:
-    def __init__(self, arguments: Sequence[Value], local_symbols: Iterable[str]) -> None:
+    def __init__(
+        self, arguments: Sequence[Value], local_symbols: Iterable[str], tags: Mapping[int, str]
+    ) -> None:
+        self.tags = tags
         self.local_symbols = set(local_symbols)
         self.maps: dict[str, str] = {}
         self.strides: set[str] = set()  # the symbols in use that are no argument's dimension

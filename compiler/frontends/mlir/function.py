@@ -104,6 +104,8 @@ class Reader(Values):
         outer = self.place
         for op in ops:
             self.place = op.place
+            if self.scope.bounds is None:
+                self.builder.line = op.place.__str__
             if op.layer and self.scope.bounds is None:
                 self.builder.layer = op.layer
             with located(op.place):

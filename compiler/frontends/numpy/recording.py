@@ -60,6 +60,7 @@ class Recording:
     def __init__(self, is_blind: bool = False) -> None:
         self.is_blind = is_blind  # to the source: it sees only what is done to its tracers
         self.builder = ProgramBuilder()
+        self.builder.line = lambda: users_line().removesuffix(": ")
         self.refusal: TraceError | None = None
         self.place: str | None = None  # in the source, if no frame of Python's shows that
         self._calls = 0

@@ -49,6 +49,7 @@ def trace_call(
         for path, state in _random_states(nodes).items():
             if state != draws[path]:
                 refuse(f"a draw from {path}", "Draw outside the function, and pass the numbers in")
+        builder().line = str  # what follows stands on no line of the function
         # A write counts even if it is undone, since another argument may share the memory.
         updated = [n for n, t in enumerate(tracers) if _has_changed(t, before[n])]
         results, returns = _results(returned, [tracers[n] for n in updated])

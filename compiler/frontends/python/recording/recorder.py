@@ -315,7 +315,8 @@ class Recorder(World):
         return text
 
     def _begin(self) -> None:
-        self.work = Work()
+        self.work, recorder = Work(), weakref.proxy(self)  # a cycle would keep arrays alive
+        self.work.builder.line = lambda: str(recorder.shown)
         self.fleeting: list[weakref.ref[Fleeting]] = []
         self._answers: list[Any] = []
         self._reads: list[str] = []

@@ -183,6 +183,7 @@ class Work(Recording):
         """Gives a value to each pending variable that is `wanted`."""
         if not (self._arguments or self.recipes):
             return None
+        self.builder.line = str  # what follows stands on no line of the function
         with self.active():
             needed = self._needed(wanted)
             stored = [each for each in needed if self._is_stored(each)]

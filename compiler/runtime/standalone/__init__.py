@@ -1,0 +1,1 @@
+"""A program as a native library, which runs without Python or LLVM."""
