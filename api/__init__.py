@@ -13,6 +13,7 @@ if TYPE_CHECKING:
         ArgumentError,
         CheckError,
         FusetuneError,
+        NotTunedError,
         PerformanceWarning,
         TraceError,
     )
@@ -36,6 +37,7 @@ __all__ = [
     "FusetuneError",
     "Kernel",
     "Knobs",
+    "NotTunedError",
     "PerformanceWarning",
     "Program",
     "Schedule",
@@ -64,6 +66,7 @@ _HOMES = {
     "FusetuneError": "compiler.errors:FusetuneError",
     "Kernel": "compiler.runtime.kernel:Kernel",
     "Knobs": "compiler.schedule:Knobs",
+    "NotTunedError": "compiler.errors:NotTunedError",
     "PerformanceWarning": "compiler.errors:PerformanceWarning",
     "Program": "compiler.ir.program:Program",
     "Schedule": "compiler.schedule:Schedule",

@@ -18,6 +18,7 @@ from fusetune.compiler.errors import ArgumentError
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.work import is_network
 from fusetune.compiler.runtime.kernel import Kernel
+from fusetune.compiler.runtime.origin import TUNED
 from fusetune.compiler.target import Target
 from fusetune.cost_models.plugins import load_cost_model
 from fusetune.cost_models.protocol import CostModel
@@ -59,7 +60,7 @@ def tune(
         )
     if outcome.interrupted:
         raise KeyboardInterrupt
-    return Kernel(workload.program, outcome.schedule, target)
+    return Kernel(workload.program, outcome.schedule, target, origin=TUNED)
 
 
 def run_tuning(

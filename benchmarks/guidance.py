@@ -19,7 +19,7 @@ from fusetune.autotune.learning.programs import random_workload
 from fusetune.autotune.measuring.worker import Worker
 from fusetune.autotune.tuner import run_tuning
 from fusetune.compiler.backend.host import host_target
-from fusetune.cost_models.choice import choose_schedule
+from fusetune.cost_models.choice import Estimator, choose_schedule
 from fusetune.cost_models.plugins import load_cost_model
 from fusetune.db.store import Store
 
@@ -31,7 +31,7 @@ def speeds(workload, model, seed):
     program, target = workload.program, host_target()
     with tempfile.TemporaryDirectory() as folder, Store.open(f"{folder}/tuning.db") as store:
         guided = run_tuning(workload, store, target, model, trials=GUIDED, seed=seed).schedule
-    chosen = choose_schedule(program, target, model)
+    chosen = choose_schedule(Estimator(program, target, model))
     with Worker(workload, target) as worker:
         found = relative_times(worker, random_candidates(program, target, RANDOM, str(seed)), 0.016)
         found = relative_times(worker, sorted(found, key=found.get)[:FINALISTS], 0.16)

@@ -2,9 +2,10 @@
 
     python benchmarks/nights.py [--nights 10] [--budget 45s]
 
-After the nights on an unchanged suite come two more, each on a copy of the database. In one, every
-function is edited to work on a fifth more rows. In the other, every stored baseline is made a
+After the nights on an unchanged suite come three more, each on a copy of the database. In one, each
+function is edited to work on a fifth more rows. In the next, every stored baseline is made a
 sixth faster, which is how a kernel looks that has slowed down with no change to its source.
+In the last, the times over the fixed loop are halved, as if kernel and reference had both slowed.
 """
 
 import argparse
@@ -71,11 +72,11 @@ def night(label, folder, budget):
     print(f"| {label} | {seconds:.1f} | {done.returncode} | {' | '.join(cells)} |", flush=True)
 
 
-def make_baselines_faster(database):
+def make_baselines_faster(database, field, factor):
     with Store.open(database) as store:
         last = next(stored_nights(store))
         for each in last.workloads:
-            each.baseline.shares = [share / 1.2 for share in each.baseline.shares]
+            setattr(each.baseline, field, [n / factor for n in getattr(each.baseline, field)])
         last.started += timedelta(seconds=1)
         store.add_night(last.suite, last.started, last.to_json())
 
@@ -97,11 +98,14 @@ def main():
         (folder / "suite.toml").write_text('db = "tuning.db"\n' + "".join(workloads))
         for number in range(options.nights + 1):  # the first one sets the baselines
             night(number, folder, options.budget)
-        edited, slowed = (shutil.copytree(folder, Path(scratch, n)) for n in ("edited", "slowed"))
+        copies = (shutil.copytree(folder, Path(scratch, n)) for n in ("edited", "slowed", "both"))
+        edited, slowed, both = copies
         (edited / "kernels.py").write_text(KERNELS.format(sixths=6))
         night("edited", edited, options.budget)
-        make_baselines_faster(slowed / "tuning.db")
+        make_baselines_faster(slowed / "tuning.db", "shares", 1.2)
         night("slowed", slowed, options.budget)
+        make_baselines_faster(both / "tuning.db", "paces", 2)
+        night("both slowed", both, options.budget)
 
 
 if __name__ == "__main__":

@@ -38,15 +38,11 @@ def misfit():
 def night(what, store, models, out):
     """What a night does once it has collected."""
     found = challenge(store, host_target(), models.current(), (), 10**6)
-    if found.is_no_worse:
+    if found.is_better:
         models.promote(found.model)
         models.publish()
-    old, new = found.current, found.new
-    print(
-        f"{what}: {'promoted' if found.is_no_worse else 'rejected'}. On {len(found.held_out)} "
-        f"programs, top-1 {new.top_1:.3f} against {old.top_1:.3f}, and τ {new.kendall_tau:.3f} "
-        f"against {old.kendall_tau:.3f}. In use: {in_use(models, out)}"
-    )
+    verdict = "promoted" if found.is_better else "rejected"
+    print(f"{what}: {verdict}: {found}. In use: {in_use(models, out)}")
     return found
 
 

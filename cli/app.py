@@ -4,8 +4,9 @@ import io
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Context, Exit, Option, Typer, TyperException
 from typer.main import get_command
@@ -14,10 +15,12 @@ from fusetune.cli import db
 from fusetune.cli.best import best
 from fusetune.cli.build import build
 from fusetune.cli.calibrate import calibrate
+from fusetune.cli.check import check
 from fusetune.cli.collect import collect
 from fusetune.cli.evaluate import evaluate
 from fusetune.cli.export import export
 from fusetune.cli.history import history
+from fusetune.cli.lock import lock
 from fusetune.cli.models import models
 from fusetune.cli.nightly import nightly
 from fusetune.cli.output import ERROR, INTERRUPTED, TERMINATED, print_error
@@ -31,7 +34,7 @@ from fusetune.cli.show import show
 from fusetune.cli.sweep import sweep
 from fusetune.cli.train import train
 from fusetune.cli.tune import tune
-from fusetune.compiler.errors import FusetuneError
+from fusetune.compiler.errors import FusetuneError, PerformanceWarning
 
 app = Typer(
     add_completion=False,
@@ -41,7 +44,7 @@ app = Typer(
 for command in (
     *(tune, run, show, profile, sweep, build, history, best),
     *(calibrate, collect, train, evaluate, export, models),
-    *(nightly, report, replay, rollback),
+    *(nightly, lock, check, report, replay, rollback),
 ):
     app.command()(command)
 app.add_typer(db.app, name="db")
@@ -77,6 +80,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         signals.append(number)
         raise KeyboardInterrupt
 
+    shown, warnings.showwarning = warnings.showwarning, _show_warning
     before = signal.signal(signal.SIGTERM, interrupt)
     try:
         status = get_command(app).main(arguments, "fusetune", standalone_mode=False)
@@ -94,7 +98,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         status = INTERRUPTED
     finally:
         signal.signal(signal.SIGTERM, before)
+        warnings.showwarning = shown
     return TERMINATED if signals else status or 0
+
+
+def _show_warning(message: Warning | str, category: type[Warning], *place: Any, **_: Any) -> None:
+    """Ours are about the command line, and not about a line of code."""
+    text = warnings.formatwarning(message, category, *place[:2])
+    sys.stderr.write(f"warning: {message}\n" if category is PerformanceWarning else text)
 
 
 def _fail(message: str, status: int = ERROR) -> int:

@@ -32,6 +32,10 @@ def build(
     db: Annotated[
         str | None, Option(metavar="PATH|URL", help="Where the best schedule is.")
     ] = None,
+    lockfile: options.Lockfile = None,
+    require_tuned: Annotated[
+        bool, Option("--require-tuned", help="Fail if a target gets no tuned schedule.")
+    ] = False,
     threads: options.Threads = None,
     cost_model: options.CostModelChoice = None,
     as_json: options.Json = False,
@@ -40,23 +44,35 @@ def build(
 ) -> None:
     """Write an object file and a C header, which need neither Python nor LLVM.
 
-    They have the best stored schedule, else the cost model's. The flags after --json are knobs.
+    They have the nearest stored schedule, else the cost model's. The flags after --json are knobs.
     """
     from fusetune.autotune.sources.arguments import load_program
-    from fusetune.cli.scheduling import schedule_to_ship
+    from fusetune.cli.scheduling import checked_lookup, pick_schedule
     from fusetune.compiler.backend.host import host_target
     from fusetune.compiler.runtime.standalone.building import build_library, check_library
     from fusetune.compiler.runtime.standalone.cpus import named_targets
 
     targets = named_targets(target, host_target(threads))
+    lookup = checked_lookup(lockfile, cost_model, db, True, require_tuned or None)
     program = load_program(source, args, contract=contract)
     check_library(program, out, name)
     chosen = {
-        each: schedule_to_ship(program, each, knobs, file=schedule, db=db, cost_model=cost_model)
+        each: pick_schedule(
+            program,
+            each,
+            knobs,
+            file=schedule,
+            best=False,
+            db=db,
+            lockfile=lockfile,
+            cost_model=cost_model,
+        )
+        if schedule or knobs
+        else lookup.schedule(program, each)
         for each in targets
     }
     files = build_library(program, {n: own for n, (own, _) in chosen.items()}, out, name, shared)
-    origins = {each.model or each.cpu: origin for each, (_, origin) in chosen.items()}
+    origins = {each.model or each.cpu: str(origin) for each, (_, origin) in chosen.items()}
     if as_json:
         print_json({"name": program.name, "files": [*map(str, files)], "schedules": origins})
         return

@@ -62,11 +62,12 @@ def _describe(found: "Calibration") -> None:
     print(f"One core does {found.figures}.")
     print(f"Measured {counted(found.programs, 'program')}. On {len(trial.held_out)} held out:")
     print_scores({"the model in use": trial.current, "the fitted model": trial.new})
+    print("Program by program, τ changes by {:+.3f} ± {:.3f}.".format(*trial.tau_gain))
     if found.file:
         print(f"The fitted model is better, and is kept in {found.file}.")
         print("jit, compile and tune now use it. `fusetune calibrate --undo` removes it.")
     else:
-        print("The fitted model is no better, so the one in use stays.")
+        print("The fitted model is not clearly better, so the one in use stays.")
         print("The figures are kept. `fusetune calibrate --undo` removes them.")
 
 

@@ -8,22 +8,15 @@ from typer import Exit, Option
 
 from fusetune.autotune.words import counted, duration, factor, printable
 from fusetune.cli import output
-from fusetune.cli.options import Json, Out, Scheduler, SuiteFile
+from fusetune.cli.options import Accepted, Json, Out, Scheduler, SuiteFile
 
 if TYPE_CHECKING:
     from fusetune.autotune.reporting.summary import Night
 
-_EXITS = {
-    "ok": 0,
-    "error": output.ERROR,
-    "regression": output.REGRESSION,
-    "failed": output.FAILED_WORKLOAD,
-    "interrupted": output.INTERRUPTED,
-}
-
 
 def nightly(
     suite: SuiteFile,
+    names: Accepted = None,
     budget: Annotated[
         str | None, Option(metavar="TIME", help="Such as 45m, in place of the suite's.")
     ] = None,
@@ -33,7 +26,11 @@ def nightly(
     out: Out = None,
     scheduler: Scheduler = None,
     accept: Annotated[
-        bool, Option("--accept", help="Take tonight's times as the new baselines.")
+        bool,
+        Option(
+            "--accept",
+            help="Take tonight's times as the baselines of the workloads that follow, or of all.",
+        ),
     ] = False,
     as_json: Json = False,
 ) -> None:
@@ -53,7 +50,7 @@ def nightly(
 
         from fusetune.autotune.nightly.night import run_night
 
-        night = run_night(loaded, start, _log, accept)
+        night = run_night(loaded, start, _log, loaded.accepted(accept, names))
     except ConfigurationError as error:
         void_verdict(suite, folder, "the night could not start: its log has the cause")
         output.print_error(str(error))
@@ -68,7 +65,7 @@ def nightly(
         print(f"The night ended as {ending}. Its report and summary are in {loaded.out}.")
     if night.status == "error":
         output.print_error(night.message)
-    raise Exit(_EXITS[night.status])
+    raise Exit(output.EXITS[night.status])
 
 
 def _log(text: str) -> None:
@@ -83,7 +80,7 @@ def _print_table(night: "Night") -> None:
             f"{each.target.cpu}×{each.target.threads}",
             each.status,
             duration(each.seconds) if each.seconds else "",
-            factor(each.speedup) if each.speedup else "",
+            each.shown("speedup"),
             str(each.trials),
             factor(each.slowdown) if each.slowdown else "not compared",
             each.message,

@@ -68,3 +68,15 @@ ScheduleFile = Annotated[
     Path | None, Option("--schedule", metavar="FILE.json", help="Use the schedule in this file.")
 ]
 UseBest = Annotated[bool, Option("--best", help="Use the stored best schedule. --db implies it.")]
+Lockfile = Annotated[
+    Path | None,
+    Option(
+        "--lockfile",
+        metavar="FILE",
+        help="Look the schedule up here. By default FUSETUNE_LOCKFILE.",
+    ),
+]
+Accepted = Annotated[
+    list[str] | None,
+    Argument(metavar="[WORKLOAD]...", help="After --accept: those to accept. By default all."),
+]

@@ -13,6 +13,13 @@ from fusetune.autotune.words import aligned
 # Exit statuses.
 ERROR, BAD_CONFIGURATION, REGRESSION, FAILED_WORKLOAD = 1, 2, 3, 4
 INTERRUPTED, TERMINATED = 130, 143  # after Ctrl-C, and after SIGTERM
+EXITS = {
+    "ok": 0,
+    "error": ERROR,
+    "regression": REGRESSION,
+    "failed": FAILED_WORKLOAD,
+    "interrupted": INTERRUPTED,
+}
 
 _PASSWORD = re.compile(r"(:/+[^\s:/@]*:)\S*(?=@)|(\bpassword=)[^\s&]*")
 

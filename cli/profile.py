@@ -21,6 +21,7 @@ def profile(
     schedule: options.ScheduleFile = None,
     best: options.UseBest = False,
     db: options.Db = None,
+    lockfile: options.Lockfile = None,
     threads: options.Threads = None,
     cost_model: options.CostModelChoice = None,
     as_json: options.Json = False,
@@ -44,8 +45,15 @@ def profile(
     model, target = load_cost_model(cost_model), host_target(threads)
     program, arrays = load_example(source, args, contract=contract)
     chooser = None if schedule or best or db or knobs else cost_model
-    chosen = pick_schedule(
-        program, target, knobs, file=schedule, best=best, db=db, cost_model=chooser
+    chosen, _ = pick_schedule(
+        program,
+        target,
+        knobs,
+        file=schedule,
+        best=best,
+        db=db,
+        lockfile=lockfile,
+        cost_model=chooser,
     )
     found = profile_kernels([(Kernel(program, chosen, target), arrays)], model)
     if html:

@@ -36,6 +36,7 @@ def run(
     schedule: options.ScheduleFile = None,
     best: options.UseBest = False,
     db: options.Db = None,
+    lockfile: options.Lockfile = None,
     threads: options.Threads = None,
     cost_model: options.CostModelChoice = None,
     as_json: options.Json = False,
@@ -64,8 +65,15 @@ def run(
         inputs = [*filter(None, map(file_in, texts))]
         has_bfloat16 = BFLOAT16 in dict(program.interface.result_forms).values()
         check_destination(out, len(program.results), has_bfloat16, inputs)
-    chosen = pick_schedule(
-        program, target, knobs, file=schedule, best=best, db=db, cost_model=cost_model
+    chosen, origin = pick_schedule(
+        program,
+        target,
+        knobs,
+        file=schedule,
+        best=best,
+        db=db,
+        lockfile=lockfile,
+        cost_model=cost_model,
     )
     _require_memory(program, chosen, target, arrays)
     kernel = Kernel(program, chosen, target)
@@ -79,7 +87,12 @@ def run(
         seconds = statistics.median(time_in_turn([lambda: kernel.run(arrays)], _TIMING_SECONDS)[0])
 
     if as_json:
-        facts = {"seconds": seconds, "schedule": chosen.to_dict(), "out": out and str(out)}
+        facts = {
+            "seconds": seconds,
+            "schedule": chosen.to_dict(),
+            "origin": origin.kind,
+            "out": out and str(out),
+        }
         print_json({"name": program.name, "results": shapes, **facts})
         return
     for line in lines:

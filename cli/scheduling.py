@@ -1,19 +1,18 @@
-"""Which schedule `run` and `show` use."""
+"""Which schedule a command uses."""
 
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fusetune.autotune.compiling import resolve_schedule
-from fusetune.compiler.backend.host import host_target
+from fusetune.autotune.shipping.lockfile import read_lockfile
+from fusetune.autotune.shipping.lookup import Lookup
 from fusetune.compiler.errors import ArgumentError, FormatError, ScheduleError
 from fusetune.compiler.ir.program import Program
+from fusetune.compiler.runtime.origin import GIVEN, Origin
 from fusetune.compiler.schedule import Knobs, Schedule
 from fusetune.compiler.target import Target
 from fusetune.compiler.version import CODEGEN_VERSION
-from fusetune.cost_models.choice import Estimator
-from fusetune.cost_models.plugins import load_cost_model
-from fusetune.db.lookup import best_schedule
+from fusetune.db.lookup import stored_signatures
 
 
 def pick_schedule(
@@ -24,46 +23,36 @@ def pick_schedule(
     file: Path | None,
     best: bool,
     db: str | None,
+    lockfile: Path | None,
     cost_model: str | None,
-) -> Schedule:
+) -> tuple[Schedule, Origin]:
     best = best or db is not None
-    if file and best:
-        raise ArgumentError("--schedule does not go with --best or --db: each gives a schedule")
-    if not (file or best or knobs):
-        return resolve_schedule(program, target, cost_model=cost_model)
-    if cost_model is not None:
+    if sum(map(bool, (file, best, lockfile))) > 1:
+        raise ArgumentError("--schedule does not go with --lockfile, nor either with --best or --db")
+    if lockfile or not (file or best or knobs):
+        base, origin = checked_lookup(lockfile, cost_model).schedule(program, target)
+    elif cost_model is not None:
         raise ArgumentError("--cost-model has no say beside knobs, --schedule, --best or --db")
-    base = _read(file) if file else stored_best(program, target, db) if best else Schedule()
-    return overridden(base, knobs)
+    elif best:
+        base, origin = stored_best(program, target, db), Origin("exact", "the stored best")
+    else:
+        base, origin = _read(file) if file else Schedule(), GIVEN
+    return (overridden(base, knobs), GIVEN) if knobs else (base, origin)
 
 
-def schedule_to_ship(
-    program: Program,
-    target: Target,
-    knobs: dict[str, Any],
-    *,
-    file: Path | None,
-    db: str | None,
+def checked_lookup(
+    lockfile: Path | None,
     cost_model: str | None,
-) -> tuple[Schedule, str]:
-    """With where it comes from. What was tuned here serves each target with vectors as wide."""
-    if file or knobs:
-        return pick_schedule(
-            program, target, knobs, file=file, best=False, db=db, cost_model=cost_model
-        ), "the schedule that was given"
-    host = host_target(target.threads)
-    if (host.is_x86, host.vector_bytes) == (target.is_x86, target.vector_bytes) and (
-        stored := stored_best(program, host, db)
-        if db
-        else best_schedule(None, program.hash, host, CODEGEN_VERSION)
-    ):
-        return stored, "the best stored schedule"
-    return resolve_schedule(program, target, cost_model=cost_model), "the cost model's schedule"
-
-
-def model_notes(program: Program, target: Target, cost_model: str | None) -> list[str]:
-    doubt = Estimator(program, target, load_cost_model(cost_model)).doubt
-    return [f"the analytical model chose, as the cost model is unsure: {doubt}"] if doubt else []
+    db: str | None = None,
+    reads_db: bool = False,
+    require_tuned: bool | None = None,
+) -> Lookup:
+    """What a command line names is an error, not a warning, if it cannot be read."""
+    if lockfile:
+        read_lockfile(lockfile)
+    if db is not None:
+        stored_signatures(db)
+    return Lookup(lockfile, cost_model, require_tuned, db, reads_db)
 
 
 def _read(file: Path) -> Schedule:

@@ -31,6 +31,7 @@ def show(
     schedule: options.ScheduleFile = None,
     best: options.UseBest = False,
     db: options.Db = None,
+    lockfile: options.Lockfile = None,
     threads: options.Threads = None,
     cost_model: options.CostModelChoice = None,
     as_json: options.Json = False,
@@ -42,22 +43,28 @@ def show(
     The flags after --json are the knobs of a schedule. With none, the cost model chooses.
     """
     from fusetune.autotune.sources.arguments import load_program
-    from fusetune.cli.scheduling import model_notes, pick_schedule
+    from fusetune.cli.scheduling import pick_schedule
     from fusetune.compiler import pipeline
     from fusetune.compiler.backend.host import host_target
     from fusetune.compiler.explain import explain_loops, explain_plan
 
     program, target = load_program(source, args, contract=contract), host_target(threads)
-    chosen = pick_schedule(
-        program, target, knobs, file=schedule, best=best, db=db, cost_model=cost_model
+    chosen, origin = pick_schedule(
+        program,
+        target,
+        knobs,
+        file=schedule,
+        best=best,
+        db=db,
+        lockfile=lockfile,
+        cost_model=cost_model,
     )
     text = _render(emit, program, chosen, target).rstrip("\n")
     notes = None
     if explain:
         planned = pipeline.plan(program, chosen, target)
         notes = [*explain_loops(program, planned), *explain_plan(planned)]
-        if not (schedule or best or db or knobs):
-            notes += model_notes(program, target, cost_model)
+        notes += [] if origin.kind == "given" else [f"schedule: {origin.words}", *origin.misses]
     if as_json:
         print_json({"emit": emit, "schedule": chosen.to_dict(), "text": text, "explain": notes})
     else:

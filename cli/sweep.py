@@ -85,16 +85,16 @@ def _workloads(
 ) -> Iterator[tuple[str, "Workload", float, int | None]]:
     """Each with its name, its weight and its threads."""
     from fusetune.autotune.nightly.loading import load_entry
-    from fusetune.autotune.nightly.suite import load_suite
+    from fusetune.autotune.nightly.suite import load_workloads
     from fusetune.autotune.sources.arguments import load_workload
 
-    if not source.lower().endswith(".toml"):
+    if not (source.lower().endswith(".toml") or Path(source).is_dir()):
         workload = load_workload(source, args, contract=contract)
         yield workload.program.name, workload, 1, None
         return
     if args or contract:
         raise ArgumentError("a suite has its own args and contract: drop --arg and --contract")
-    suite = load_suite(Path(source))
+    suite = load_workloads(Path(source))
     for entry in suite.entries:
         workload, _ = load_entry(entry, suite.path.parent, _LOADING_SECONDS)
         yield entry.name, workload, entry.weight, entry.threads

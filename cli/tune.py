@@ -1,9 +1,11 @@
 """`fusetune tune`."""
 
 import math
+import os
 import time
 from collections import Counter
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from rich.table import Column, Table
@@ -13,6 +15,8 @@ from typer import Exit, Option
 from fusetune.autotune.words import counted, duration, factor
 from fusetune.cli import options
 from fusetune.cli.output import INTERRUPTED, console, print_json
+from fusetune.cli.tune_recording import tune_recording
+from fusetune.compiler.errors import ArgumentError
 
 if TYPE_CHECKING:
     from fusetune.autotune.reporting.costliest import KernelCost
@@ -45,7 +49,17 @@ def tune(
     scheduler: options.Scheduler = None,
     as_json: options.Json = False,
 ) -> None:
-    """Search for the fastest schedule. Run it again to go on from what is stored."""
+    """Search for the fastest schedule. Run it again to go on from what is stored.
+
+    SOURCE may also be the folder that FUSETUNE_RECORD has filled.
+    """
+    if os.path.isdir(folder := os.path.expanduser(source)):
+        if args or contract:
+            raise ArgumentError("a recorded run has its own arguments: drop --arg and --contract")
+        tune_recording(
+            Path(folder), trials, seconds, seed, db, threads, cost_model, scheduler, as_json
+        )
+        return
     start = time.monotonic()
     from fusetune.autotune.measuring.opening import open_machines
     from fusetune.autotune.reporting.costliest import costliest_kernels

@@ -25,12 +25,16 @@ class FormatError(FusetuneError):
     """Stored data is damaged, or comes from a newer fusetune."""
 
 
+class NotTunedError(FusetuneError):
+    """A tuned schedule was required, and none serves."""
+
+
 class InvalidProgramError(FusetuneError):
     """The verifier found a program that breaks the rules of the IR."""
 
 
 class PerformanceWarning(UserWarning):
-    """A jitted function gives the right answer, but no faster than without."""
+    """The answers are right, but come more slowly than they should."""
 
 
 def cause_of(error: Exception) -> str:

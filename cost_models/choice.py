@@ -114,10 +114,8 @@ class Estimator:
         return best
 
 
-def choose_schedule(program: Program, target: Target, model: CostModel) -> Schedule:
-    estimator = Estimator(program, target, model)
-    fusion, parts = choose_fusion(estimator)
-    return choose_knobs(estimator, fusion, parts)
+def choose_schedule(estimator: Estimator) -> Schedule:
+    return choose_knobs(estimator, *choose_fusion(estimator))
 
 
 def choose_knobs(estimator: Estimator, fusion: Schedule, parts: Partition) -> Schedule:

@@ -5,6 +5,7 @@ Both lie in the cache folder, so a file that is missing or damaged counts as nev
 
 import hashlib
 import json
+import os
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -22,6 +23,10 @@ def figures_file(target: Target) -> Path | None:
 def calibrated_file() -> Path | None:
     """Another code generator makes code of other speeds, so it starts anew."""
     return _file(host_target(1), f"model-{CODEGEN_VERSION}.json")
+
+
+def named_model() -> str | None:
+    return os.path.expanduser(os.environ.get("FUSETUNE_COST_MODEL", "").strip()) or None
 
 
 def stamp(file: Path | None) -> tuple[int, int, int] | None:

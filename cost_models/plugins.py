@@ -6,6 +6,7 @@ import importlib.machinery
 import importlib.util
 import os
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import chdir, contextmanager, suppress
 from dataclasses import dataclass
@@ -15,13 +16,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fusetune.compiler.errors import FusetuneError
+from fusetune.compiler.errors import FusetuneError, PerformanceWarning
 from fusetune.compiler.fusion.control import Control
 from fusetune.compiler.target import Target
 from fusetune.cost_models.analytical import AnalyticalModel
 from fusetune.cost_models.features import FEATURES
 from fusetune.cost_models.learned import LearnedModel, built_in_file
-from fusetune.cost_models.local import calibrated_file, stamp
+from fusetune.cost_models.local import calibrated_file, named_model, stamp
 from fusetune.cost_models.protocol import CostModel, Features, doubt_of
 
 if TYPE_CHECKING:
@@ -117,7 +118,7 @@ def available_models() -> list[Listing]:
 def load_cost_model(choice: str | os.PathLike[str] | CostModel | None = None) -> CostModel:
     """A built-in or installed model by name, a plugin's folder, a model file, or an object."""
     if choice is None:
-        return BUILT_IN["learned"]()
+        return _from_environment()
     if isinstance(choice, CheckedModel | AnalyticalModel | LearnedModel):
         return choice
     if not isinstance(choice, str | os.PathLike):
@@ -137,6 +138,15 @@ def load_cost_model(choice: str | os.PathLike[str] | CostModel | None = None) ->
         f"there is no cost model {name!r}: give a model file, a plugin's folder, or one of these "
         f"names: {', '.join(names)}"
     )
+
+
+def _from_environment() -> CostModel:
+    """A deployment that has lost its model must still run."""
+    try:
+        return load_cost_model(named_model() or "learned")
+    except FusetuneError as error:
+        warnings.warn(f"FUSETUNE_COST_MODEL is ignored: {error}", PerformanceWarning, stacklevel=1)
+        return default_model()
 
 
 def learned_in(model: CostModel) -> LearnedModel | None:

@@ -1,15 +1,17 @@
-"""The best stored schedule, for a caller that must not fail, or wait for long.
+"""The best stored schedule, for a caller that must not wait for long.
 
 Importing SQLAlchemy takes longer than most compiles, so a SQLite file is read without it.
+Each function raises StoreError if the database is missing, damaged, out of reach, or stays locked.
 """
 
+import json
 import os
 import threading
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from platformdirs import user_data_path
 
@@ -18,6 +20,7 @@ from fusetune.compiler.ir.sizes import Sizes
 from fusetune.compiler.schedule import Schedule
 from fusetune.compiler.target import Target
 from fusetune.db.choice import Execute, best_id
+from fusetune.db.errors import StoreError
 from fusetune.db.former_keys import former_keys
 
 _PATIENCE_SECONDS = 5.0
@@ -32,13 +35,24 @@ SELECT signature FROM programs
 WHERE EXISTS (SELECT 1 FROM measurements WHERE program_id = programs.id)
 """
 _NAMESAKES = """
-SELECT key FROM programs WHERE name = :name AND key != :program AND definition LIKE '%{"barrier"%'
-ORDER BY id DESC LIMIT 8
+SELECT programs.key, signature, targets.definition FROM programs, targets
+WHERE (name = :name OR programs.key = :program) AND EXISTS (
+  SELECT 1 FROM measurements
+  WHERE program_id = programs.id AND target_id = targets.id AND role = 'winner'
+) ORDER BY programs.id DESC, targets.id DESC LIMIT 500
 """
 _DEFINITION = "SELECT definition FROM programs WHERE key = :key"
-
+_TIMINGS = "SELECT timings FROM measurements WHERE id = :id"
+_MOST_NAMESAKES = 4
 
 T = TypeVar("T")
+
+
+class Namesake(NamedTuple):
+    definition: str  # of its program
+    target: Target
+    schedule: Schedule
+    sizes: dict[str, int]  # that it was timed at
 
 
 def best_schedule(
@@ -61,48 +75,76 @@ def best_schedule(
 
 
 def tuned_namesakes(
-    db: str | os.PathLike[str] | None, name: str, program: str, target: Target, codegen_version: int
-) -> list[tuple[str, Schedule]]:
-    """The definition and the best schedule of the newest other programs with barriers."""
+    db: str | os.PathLike[str] | None,
+    name: str,
+    program: str,
+    codegen_version: int,
+    distance: Callable[[str, Target], float],
+) -> list[Namesake]:
+    """The nearest few winners with this name or this hash. `distance` is given their signatures."""
 
-    def read(execute: Execute) -> list[tuple[str, Schedule]]:
+    def read(execute: Execute) -> list[Namesake]:
+        rows = execute(_NAMESAKES, {"name": name, "program": program})
+        known = [(key, signature, Target.from_json(text)) for key, signature, text in rows]
+        known.sort(key=lambda each: (distance(*each[1:]), each[0] != program))
         found = []
-        for (key,) in execute(_NAMESAKES, {"name": name, "program": program}):
+        for key, _, target in known[:_MOST_NAMESAKES]:
             if (number := best_id(execute, key, target.key, codegen_version)) is not None:
-                schedule = Schedule.from_json(execute(_SCHEDULE, {"id": number})[0][0])
-                found.append((execute(_DEFINITION, {"key": key})[0][0], schedule))
+                (schedule,), (timings,) = (
+                    execute(n, {"id": number})[0] for n in (_SCHEDULE, _TIMINGS)
+                )
+                (definition,), sizes = (
+                    execute(_DEFINITION, {"key": key})[0],
+                    json.loads(timings)[-1]["sizes"],
+                )
+                found.append(
+                    Namesake(definition, target, Schedule.from_json(schedule), dict(sizes))
+                )
         return found
 
-    return _ask(db, read) or []
+    return _ask(db, read)
 
 
 def stored_signatures(db: str | os.PathLike[str] | None) -> set[str]:
     """The dtypes and shapes of the arguments of each program that has been tuned."""
-    return _ask(db, lambda execute: {row[0] for row in execute(_SIGNATURES, {})}) or set()
+    return _ask(db, lambda execute: {row[0] for row in execute(_SIGNATURES, {})})
 
 
-def _ask(db: str | os.PathLike[str] | None, read: Callable[[Execute], T]) -> T | None:
-    """None if the database is missing, damaged or out of reach, or stays locked."""
+def name_of(db: str | os.PathLike[str] | None) -> str:
+    """With no password."""
+    if isinstance(place := _place(db), Path):
+        return str(place)
+    from fusetune.db.location import locate
+
+    return str(locate(place))
+
+
+def _place(db: str | os.PathLike[str] | None) -> Path | str:
+    """A file, or the URL of a server."""
     if db is None:
         db = os.environ.get("FUSETUNE_DB") or user_data_path("fusetune") / "tuning.db"
-    with suppress(FusetuneError, OSError, ValueError, TypeError):
-        if isinstance(db, str) and ":" in db:
-            path = db.removeprefix("sqlite:///")
-            if set(path).isdisjoint(":?%"):
-                db = path
-            else:
-                from fusetune.db.location import locate
+    if isinstance(db, str) and ":" in db:
+        if set(path := db.removeprefix("sqlite:///")).isdisjoint(":?%"):
+            return _place(path)
+        from fusetune.db.location import locate
 
-                if (file := locate(db).file) is None:
-                    return _from_server(db, read)
-                db = file
-        file = Path(os.path.abspath(os.path.expanduser(db)))
-        if file.is_file():
-            return _from_file(file, read)
-    return None
+        return locate(db).file or db
+    return Path(os.path.abspath(os.path.expanduser(db)))
 
 
-def _from_file(file: Path, read: Callable[[Execute], T]) -> T | None:
+def _ask(db: str | os.PathLike[str] | None, read: Callable[[Execute], T]) -> T:
+    place = _place(db)
+    try:
+        if isinstance(place, str):
+            return _from_server(place, read)
+        if not place.is_file():
+            raise StoreError("there is no such file")
+        return _from_file(place, read)
+    except (FusetuneError, OSError, LookupError, ValueError, TypeError) as error:
+        raise StoreError(f"the database {name_of(db)} cannot be read: {error}") from None
+
+
+def _from_file(file: Path, read: Callable[[Execute], T]) -> T:
     import sqlite3
 
     from fusetune.db import journal
@@ -115,10 +157,10 @@ def _from_file(file: Path, read: Callable[[Execute], T]) -> T | None:
                 return read(lambda *query: connection.execute(*query).fetchall())
         except sqlite3.Error as error:
             if not journal.is_passing(error) or time.monotonic() > deadline:
-                return None
+                raise StoreError(str(error)) from None
 
 
-def _from_server(url: str, read: Callable[[Execute], T]) -> T | None:
+def _from_server(url: str, read: Callable[[Execute], T]) -> T:
     from fusetune.db.database import Database, executor
     from fusetune.db.location import locate
 
@@ -137,4 +179,5 @@ def _from_server(url: str, read: Callable[[Execute], T]) -> T | None:
         thread.join(_PATIENCE_SECONDS)
     if not answers:
         _silent_servers.add(url)
-    return answers[0] if answers else None
+        raise StoreError("it gives no answer")
+    return answers[0]

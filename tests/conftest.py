@@ -39,7 +39,9 @@ def _away_from_the_users_files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("user")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FUSETUNE_CACHE", str(folder / "cache"))
-        patch.setenv("FUSETUNE_DB", str(folder / "tuning.db"))
+        patch.setenv("XDG_DATA_HOME", str(folder))
+        for name in ("DB", "LOCKFILE", "RECORD", "COST_MODEL", "REQUIRE_TUNED"):
+            patch.delenv(f"FUSETUNE_{name}", raising=False)
         patch.setenv("FUSETUNE_LOCK", str(folder / "lock"))
         yield
 

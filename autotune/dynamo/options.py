@@ -9,12 +9,15 @@ from typing import Any, Self
 import torch
 
 from fusetune.autotune.jit.settings import JitSettings
+from fusetune.autotune.shipping.lockfile import LockfileChoice
+from fusetune.autotune.shipping.lookup import Lookup
 from fusetune.compiler.backend.host import MOST_THREADS
 from fusetune.compiler.errors import ArgumentError
 from fusetune.compiler.ir.dtypes import Array
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.runtime.cache import CacheChoice
 from fusetune.compiler.runtime.kernel import Kernel
+from fusetune.compiler.runtime.origin import Origin
 from fusetune.compiler.schedule import Schedule
 from fusetune.cost_models.protocol import CostModel
 
@@ -29,6 +32,8 @@ class Options:
     cache: CacheChoice = True
     cost_model: str | os.PathLike[str] | CostModel | None = None
     schedule: Schedule | None = None
+    lockfile: LockfileChoice = None
+    require_tuned: bool | None = None
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> Self:
@@ -51,8 +56,8 @@ class Options:
     def tunes(self) -> bool:
         return self.seconds is not None or self.trials is not None
 
-    def kernel(self, program: Program, schedule: Schedule | None = None) -> Kernel:
-        return self._settings().kernel(program, schedule)
+    def kernel(self, program: Program, known: tuple[Schedule, Origin] | None = None) -> Kernel:
+        return self._settings().kernel(program, known)
 
     def tuned(self, program: Program, examples: Sequence[Array], share: float) -> Schedule:
         """Spend this share of the budget."""
@@ -73,6 +78,5 @@ class Options:
         threads = self.threads
         if threads is None and not os.environ.get("FUSETUNE_NUM_THREADS", "").strip():
             threads = min(torch.get_num_threads(), MOST_THREADS)
-        return JitSettings(
-            self.schedule, threads, self.db, self.cost_model, self.cache, True, False
-        )
+        lookup = Lookup(self.lockfile, self.cost_model, self.require_tuned, self.db, reads_db=True)
+        return JitSettings(self.schedule, threads, lookup, self.cache, True, False)

@@ -1,5 +1,6 @@
 """Calls a Program with tensors."""
 
+import logging
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -17,8 +18,10 @@ from fusetune.compiler.ir.dtypes import Array
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.structured import row_major
 from fusetune.compiler.runtime.kernel import Kernel
+from fusetune.compiler.runtime.origin import TUNED, Origin
 from fusetune.compiler.schedule import Schedule
 
+log = logging.getLogger("fusetune.torch")
 _address = torch.Tensor.const_data_ptr
 
 
@@ -39,7 +42,7 @@ class Runner:
         tables -= {v for node in program.nodes for v in _read_otherwise(node)}
         given = [w for w, source in zip(program.weights, part.weights, strict=True) if source]
         self._copied = [n for n, weight in enumerate(given) if weight.result not in tables]
-        self._schedule: Schedule | None = None
+        self._schedule: tuple[Schedule, Origin] | None = None
         self._kernels: dict[tuple[int, ...], tuple[Kernel, Watch]] = {}
         self._preparing = threading.Lock()
 
@@ -71,9 +74,10 @@ class Runner:
         else:
             program = self._program.with_weights(numbers)
             if self._schedule is None and self._share is not None:
-                self._schedule = self._options.tuned(program, examples, self._share)
+                self._schedule = self._options.tuned(program, examples, self._share), TUNED
             kernel = self._options.kernel(program, self._schedule)
-            self._schedule = kernel.schedule
+            self._schedule = kernel.schedule, kernel.origin
+            log.info("%s: %s", program.name, kernel.origin)
         for key, (_, other) in list(kernels.items()):
             if other.is_stale:
                 kernels.pop(key, None)

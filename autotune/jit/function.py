@@ -13,11 +13,13 @@ from fusetune.autotune.jit.pickling import definitions_behind, renamed
 from fusetune.autotune.jit.regions import Region, Surroundings
 from fusetune.autotune.jit.residue import MISS
 from fusetune.autotune.jit.settings import JitSettings
+from fusetune.autotune.shipping.lockfile import LockfileChoice
+from fusetune.autotune.shipping.lookup import Lookup
 from fusetune.autotune.tracing import undecorated
 from fusetune.compiler.errors import ArgumentError, PerformanceWarning
 from fusetune.compiler.frontends.numpy.recording import active
+from fusetune.compiler.frontends.origins import level_of_user
 from fusetune.compiler.frontends.python.entries import record_call
-from fusetune.compiler.frontends.python.recording.segments import level_of_caller
 from fusetune.compiler.frontends.python.syntax.definitions import Definition, receive
 from fusetune.compiler.frontends.python.syntax.world import Place, Transparent
 from fusetune.compiler.runtime.cache import CacheChoice
@@ -134,7 +136,7 @@ class Jitted(Transparent):
         if not self._has_warned:
             self._has_warned = True
             message = f"{self._region.place.function}: {problem}. See its .explain()."
-            warnings.warn(message, PerformanceWarning, stacklevel=level_of_caller())
+            warnings.warn(message, PerformanceWarning, stacklevel=level_of_user())
 
 
 class _Method(partial[Any]):
@@ -186,11 +188,15 @@ def jit(  # type: ignore[misc]
     cache: CacheChoice = True,
     contract: bool = False,
     strict: bool = False,
+    lockfile: LockfileChoice = None,
+    require_tuned: bool | None = None,
 ) -> Any:
     """The same function, with its array work compiled. What cannot be compiled runs in Python.
 
-    A kernel gets `schedule`, else the best one in `db`, else the choice of `cost_model`. Under
-    `strict`, a call that is not one kernel from start to end raises TraceError.
+    A kernel gets `schedule`, else the nearest one in `lockfile` or `db`, else the choice of
+    `cost_model`, which `require_tuned` makes an error. Under `strict`, a call that is not one
+    kernel from start to end raises TraceError.
     """
-    settings = JitSettings(schedule, threads, db, cost_model, cache, contract, strict)
+    lookup = Lookup(lockfile, cost_model, require_tuned, db, reads_db=True)
+    settings = JitSettings(schedule, threads, lookup, cache, contract, strict)
     return partial(Jitted, settings=settings) if function is None else Jitted(function, settings)

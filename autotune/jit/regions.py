@@ -15,7 +15,12 @@ from fusetune.autotune.jit.kernels import Kernels
 from fusetune.autotune.jit.paths import Experience, Node, Trunk
 from fusetune.autotune.jit.residue import MISS, RESULT
 from fusetune.autotune.jit.sites import Site
-from fusetune.compiler.errors import FusetuneError, InvalidProgramError, TraceError
+from fusetune.compiler.errors import (
+    FusetuneError,
+    InvalidProgramError,
+    PerformanceWarning,
+    TraceError,
+)
 from fusetune.compiler.frontends.origins import origin
 from fusetune.compiler.frontends.python.entries import record_step
 from fusetune.compiler.frontends.python.native.lists import FULL
@@ -155,7 +160,7 @@ class _Recording:
                 self.node = self.node.on_interrupt
             except Exception as error:
                 is_ours = isinstance(error, InvalidProgramError | TraceError)
-                is_users = isinstance(error, FusetuneError) and not is_ours
+                is_users = isinstance(error, FusetuneError | PerformanceWarning) and not is_ours
                 if is_users or self.is_strict or (self.is_careful and self.node.parent):
                     raise
                 _log.warning("fusetune has a fault in following %s", region.place, exc_info=True)

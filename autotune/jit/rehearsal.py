@@ -68,7 +68,9 @@ def explanation(new_region: NewRegion, kernels: Kernels, args: Any, kwargs: Any)
         most = max(_MOST_NOTES, sum(note.startswith("kernel") for note in shown))
         lines += [f"    {note}" for note in shown[:most]]
         lines += [f"    and {len(shown) - most} more"] * (len(shown) > most)
-    lines += [f"kernel {number}: {each.program.signature}" for each, number in numbers.items()]
+    for each, number in numbers.items():
+        lines.append(f"kernel {number}: {each.program.signature}")
+        lines += [f"    {text}" for text in (each.origin.words, *each.origin.misses)]
     lines += [f"The call ends with {error!r}"] * (error is not None)
     return "\n".join(map(printable, lines))
 
@@ -92,10 +94,11 @@ def tune_kernels(
     from fusetune.cost_models.plugins import load_cost_model
     from fusetune.db.store import Store
 
-    distinct = dict(reversed(_calls(new_region, kernels, args, kwargs, "tune")))
     settings, start, tuned = kernels.settings, time.monotonic(), []
-    target, model = host_target(settings.threads), load_cost_model(settings.cost_model)
-    with Store.open(settings.db) as store:
+    target, model = host_target(settings.threads), load_cost_model(settings.lookup.cost_model)
+    with Store.open(settings.lookup.db) as store:  # first, or the lookup would miss the file
+        with kernels.not_requiring_tuned():
+            distinct = dict(reversed(_calls(new_region, kernels, args, kwargs, "tune")))
         for left, (kernel, arrays) in zip(
             range(len(distinct), 0, -1), distinct.items(), strict=True
         ):
@@ -117,7 +120,7 @@ def profile_of(new_region: NewRegion, kernels: Kernels, args: Any, kwargs: Any) 
     distinct: dict[Kernel, list[Array]] = {}
     for kernel, arrays in _calls(new_region, kernels, args, kwargs, "profile"):
         distinct.setdefault(kernel, arrays)
-    return profile_kernels([*distinct.items()], load_cost_model(kernels.settings.cost_model))
+    return profile_kernels([*distinct.items()], load_cost_model(kernels.settings.lookup.cost_model))
 
 
 def _calls(

@@ -45,8 +45,14 @@ class Rankings:
         self._cases = list(measured.groupby(level="case").indices.values())
 
     def scores(self, kernel_seconds: Floats) -> Scores:
+        return score(self._pairs(kernel_seconds))
+
+    def scores_of_each(self, kernel_seconds: Floats) -> list[Scores]:
+        return [score([pair]) for pair in self._pairs(kernel_seconds)]
+
+    def _pairs(self, kernel_seconds: Floats) -> list[tuple[Floats, Floats]]:
         predicted = np.bincount(self._calls, kernel_seconds).astype(np.float64)
-        return score((self._measured[case], predicted[case]) for case in self._cases)
+        return [(self._measured[case], predicted[case]) for case in self._cases]
 
 
 def rankable(data: Dataset) -> "pd.Series[bool]":

@@ -5,8 +5,9 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+from fusetune.autotune.measuring.fixed_loop import FixedLoop
 from fusetune.autotune.shortening import CHECKED_STEPS, shortened, with_limit
 from fusetune.autotune.timing import shares_of_last, time_in_turn
 from fusetune.autotune.workload import Workload
@@ -27,7 +28,7 @@ _KEPT_KERNELS, _FEWEST_KEPT, _KEPT_PARTS = 256, 8, 48
 _KEPT_BYTES = 256 << 20
 
 
-Yardstick = tuple[Program, Schedule]
+Yardstick = tuple[Program, Schedule] | Literal["fixed loop"]
 
 
 class Part(NamedTuple):
@@ -87,7 +88,8 @@ class Bench:
         """Time the schedules and the yardstick in turn, for about `seconds` in all."""
         built = list(map(self.build, schedules))
         kernels = [each for each in built if isinstance(each, Kernel)]
-        contestants = [*kernels, self._yardstick] if kernels else []  # nothing compiles after this
+        # Nothing compiles after this.
+        contestants: list[Kernel | FixedLoop] = [*kernels, self._yardstick] if kernels else []
         timings: dict[Kernel, list[Timing]] = {kernel: [] for kernel in kernels}
         references: dict[Kernel, list[float]] = {kernel: [] for kernel in kernels}
         for number, arrays in enumerate(self._timed if kernels else ()):
@@ -150,8 +152,12 @@ class Bench:
         return [with_limit(each, steps) for each in examples] if self.program.has_flow else examples
 
     @cached_property
-    def _yardstick(self) -> Kernel:
-        return self._kernel(*self._yardstick_source)
+    def _yardstick(self) -> Kernel | FixedLoop:
+        if not isinstance(self._yardstick_source, str):
+            return self._kernel(*self._yardstick_source)
+        values = [*(each.value for each in self.program.arguments), *self.program.results]
+        values += [each.result for each in self.program.weights]
+        return FixedLoop(bytes_of(values, self.workload.sizes[0]), self.target)
 
     def _timing(self, kernel: Kernel, example: int, samples: list[float]) -> Timing:
         sizes = tuple(sorted(self.workload.timed_sizes[example].items()))

@@ -48,6 +48,16 @@ def of_comparison(verdict: Verdict, result: Result, threshold: float, is_edited:
     return Finding("ok", "", slowdown)
 
 
+def of_fixed_loop(verdict: Verdict, result: Result, threshold: float) -> Finding | None:
+    """None if that leaves the finding as it is."""
+    slowdown = verdict.slowdown
+    if verdict.is_regression or (result.alarm and slowdown > 1 + threshold):
+        words = f"{slowdown - 1:.0%} slower than on earlier nights, beside a fixed loop that is not"
+        alarm = Alarm(program=result.program or "", slowdown=slowdown, is_shared=True)
+        return Finding("regression", f"{words}: this is no drift of the machine", slowdown, alarm)
+    return Finding("ok", "", slowdown) if result.alarm else None
+
+
 def of_other_inputs(verdict: RoughVerdict | None, result: Result) -> Finding:
     why, alarm = "its inputs have other types or sizes than its baseline's", result.alarm
     if verdict is None:

@@ -2,11 +2,14 @@
 
 import json
 import math
+import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from fusetune.autotune.measuring.bench import Yardstick
+from fusetune.autotune.measuring.beside import time_beside
+from fusetune.autotune.measuring.fixed_loop import FIXED_LOOP
 from fusetune.autotune.measuring.machines import Machines
 from fusetune.autotune.nightly import findings, regression, resized
 from fusetune.autotune.nightly.findings import Finding
@@ -15,10 +18,11 @@ from fusetune.autotune.nightly.suite import Entry
 from fusetune.autotune.reporting.summary import Baseline, Result
 from fusetune.autotune.runs.run import stored_winner
 from fusetune.autotune.tuner import run_tuning
-from fusetune.autotune.words import counted, duration, factor
+from fusetune.autotune.words import counted, duration
 from fusetune.autotune.workload import Workload
 from fusetune.compiler.errors import FusetuneError
-from fusetune.compiler.schedule import Schedule
+from fusetune.compiler.ir.program import Program
+from fusetune.compiler.schedule import UNFUSED, Schedule
 from fusetune.compiler.target import Target
 from fusetune.compiler.version import CODEGEN_VERSION
 from fusetune.cost_models.learned import LearnedModel
@@ -67,6 +71,8 @@ class Job:
         self._skip("the budget left no time for it")
         self.was_skipped = not earlier or earlier.status == "skipped"
         self.schedule: Schedule | None = None  # the best one
+        self._usual_pace: Measurement | None = None  # that the night began with, if it did
+        self._first: Schedule | None = None  # that the night began with
         self.can_tune = False
         self._clearance: regression.Verdict | None = None  # of the stored winner
         self._shares: list[float] = []  # tonight's, of that schedule
@@ -124,10 +130,15 @@ class Job:
             self._log("nothing is stored for it on this CPU and version")
         elif (timing := self._time(winner.schedule)).seconds and timing.share:
             self._adopt(timing)
+            self._first = timing.schedule
             self._shares.append(timing.share)
             if old and self._has_same_reference(old):
                 first = regression.verdict(self._shares, old.shares, context.threshold)
                 self._clearance = None if first.is_suspect else first
+            if old and old.paces and not self._has_other_inputs:
+                pace = self._time(winner.schedule, FIXED_LOOP)
+                first = regression.verdict([pace.share or math.inf], old.paces, self._shared_threshold(old))
+                self._usual_pace = None if first.is_suspect else pace
             self._log(f"the stored winner takes {duration(timing.seconds)}")
         else:
             self._log(f"the stored winner fails ({timing.status}: {timing.message})")
@@ -156,16 +167,13 @@ class Job:
         )
         done, spent = len(outcome.trials), time.monotonic() - start
         gain = (outcome.former_seconds or outcome.tuned_seconds) / outcome.tuned_seconds
-        result.gain *= gain
+        self._first = self._first or (outcome.models.schedule if outcome.models else None)
         result.gain_per_trial = max(math.log(gain), 0) / max(done, _FEWEST_TRIALS)
         result.seconds_per_trial = spent / done if done else result.seconds_per_trial
         self.can_tune = done == trials or spent >= seconds  # or no schedule is left to try
         if outcome.schedule != self.schedule:
             self._adopt(outcome.winner)
-        self._log(
-            f"{counted(done, 'trial')}, {duration(outcome.tuned_seconds)}, "
-            f"{factor(gain)} as fast as before"
-        )
+        self._log(f"{counted(done, 'trial')}, {duration(outcome.tuned_seconds)}")
         if outcome.interrupted:
             raise KeyboardInterrupt
 
@@ -175,9 +183,12 @@ class Job:
         if self.schedule is None or result.program is None:
             return
         finding = self._compare(old) if old else findings.not_compared(self._why_no_baseline, None)
-        finding.enter_in(result)
-        if result.message:
-            self._log(f"{'REGRESSION: ' * (result.status == 'regression')}{result.message}")
+        has_paces = old is not None and not self._has_other_inputs
+        if has_paces and result.alarm and result.alarm.is_shared and not finding.alarm:
+            finding = findings.not_compared("the night ended before the fixed loop", result.alarm)
+            finding.enter_in(result)
+        else:
+            self._enter(finding)
         if finding.holds_baseline:
             return
         schedule, shares = json.loads(self.schedule.to_json()), self._shares.copy()
@@ -191,10 +202,58 @@ class Job:
                 inputs=self._inputs,
                 sizes=self._sizes,
                 shares=shares[-_MOST_SHARES:] or [1 / (result.speedup or 1)],
+                paces=old.paces if old and has_paces else [],
+                loop_seconds=old.loop_seconds if old and has_paces else [],
             )
             if len(shares) >= _FIRST_SHARES:
                 return
             shares.append(self._time_again())
+
+    def conclude(self) -> None:
+        """Takes the ratios that are reported from one timing, and holds it to the fixed loop."""
+        context, result, baseline = self.context, self.result, self.result.baseline
+        if self.schedule is None:
+            return
+        workload = context.shelf[self.entry.name]
+        others = {"speedup": Schedule(), "over_unfused": UNFUSED}
+        if self._first and self._first != self.schedule:
+            others["gain"] = self._first
+        with context.machines.worker(workload, self.target) as worker:
+            found = time_beside(worker, self.schedule, others, _TIMING_SECONDS, context.patience)
+        for name, ratio in found.speedups.items():
+            result.note(name, ratio)
+        if (
+            baseline
+            and not self._has_other_inputs
+            and not (result.alarm and not result.alarm.is_shared)
+        ):
+            self._hold_to_fixed_loop(baseline, self._usual_pace or self._time(self.schedule, FIXED_LOOP))
+
+    def _hold_to_fixed_loop(self, baseline: Baseline, timing: Measurement) -> None:
+        """What slows a kernel and its reference alike is drift only if it slows that loop too."""
+        if not (timing.share and timing.reference):
+            return
+        paces, result = [timing.share], self.result
+        if baseline.paces:
+            result.drift = timing.reference / statistics.median(baseline.loop_seconds)
+            threshold = self._shared_threshold(baseline)
+            verdict = regression.judge(
+                paces, baseline.paces, threshold, lambda: self._time_again(FIXED_LOOP)
+            )
+            if finding := findings.of_fixed_loop(verdict, result, threshold):
+                self._enter(finding)
+            if verdict.slowdown > 1 + threshold:
+                return
+        baseline.paces = [*baseline.paces, statistics.median(paces)][-_MOST_SHARES:]
+        baseline.loop_seconds = [*baseline.loop_seconds, timing.reference][-_MOST_SHARES:]
+
+    def _shared_threshold(self, baseline: Baseline) -> float:
+        return regression.shared_threshold(self.context.threshold, len(baseline.paces))
+
+    def _enter(self, finding: Finding) -> None:
+        finding.enter_in(result := self.result)
+        if result.message:
+            self._log(f"{'REGRESSION: ' * (result.status == 'regression')}{result.message}")
 
     def fail(self, message: str) -> None:
         self.result.status, self.result.message = "failed", message
@@ -233,7 +292,7 @@ class Job:
             verdict = regression.judge(self._shares, baseline.shares, threshold, self._time_again)
         return findings.of_comparison(verdict, self.result, threshold, self.is_edited)
 
-    def _kernel_of(self, baseline: Baseline) -> Yardstick:
+    def _kernel_of(self, baseline: Baseline) -> tuple[Program, Schedule]:
         schedule = Schedule.from_json(json.dumps(baseline.schedule))
         return self.context.store.program(baseline.program), schedule
 

@@ -2,10 +2,12 @@
 
 import os
 import pickle
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 from fusetune.autotune.measuring.child import Child, ChildError, taking_a_turn
 from fusetune.autotune.nightly.suite import Entry
@@ -13,18 +15,44 @@ from fusetune.autotune.sources.arguments import file_in, load_workload, numpy_se
 from fusetune.autotune.sources.functions import is_in_file
 from fusetune.autotune.workload import Workload, program_of
 
+T = TypeVar("T")
+
 
 def load_entry(entry: Entry, folder: Path, timeout: float) -> tuple[Workload, float | None]:
     """Also gives the time of the function itself on this machine, if there is one."""
+    with loading(entry, folder, _with_own_time) as answer:
+        return answer(timeout)
+
+
+def load_unchecked(entry: Entry, folder: Path, timeout: float) -> Workload:
+    """For what needs no oracle, which takes far longer than loading does."""
+    with loading(entry, folder, unchecked) as answer:
+        return answer(timeout)
+
+
+@contextmanager
+def loading(
+    entry: Entry, folder: Path, load: Callable[[Entry, Path, Connection], T]
+) -> Iterator[Callable[[float], T]]:
+    """Starts `load` in a subprocess, and gives what waits for its result."""
+
+    def answer(timeout: float) -> T:
+        try:
+            return child.receive(timeout)  # type: ignore[no-any-return]
+        except ChildError as error:
+            raise ChildError(f"cannot load it: {error}") from None
+
     child = Child(_serve)
     try:
-        child.send((folder, entry))
-        workload, seconds = child.receive(timeout)
-    except ChildError as error:
-        raise ChildError(f"cannot load it: {error}") from None
+        child.send((load, entry, folder))
+        yield answer
     finally:
         child.stop()
-    return workload, seconds
+
+
+def unchecked(entry: Entry, folder: Path, _: Connection) -> Workload:
+    vars(workload := workload_of(entry, folder))["references"] = []
+    return workload
 
 
 def workload_of(entry: Entry, folder: Path) -> Workload:
@@ -57,10 +85,13 @@ class Shelf:
         return workload
 
 
-def _serve(connection: Connection) -> None:
-    folder, entry = connection.recv()
-    os.chdir(folder)
+def _with_own_time(entry: Entry, folder: Path, parent: Connection) -> tuple[Workload, float | None]:
     workload = workload_of(entry, folder)
-    with taking_a_turn(connection):
-        seconds = numpy_seconds(workload)
-    connection.send((workload, seconds))
+    with taking_a_turn(parent):
+        return workload, numpy_seconds(workload)
+
+
+def _serve(connection: Connection) -> None:
+    load, entry, folder = connection.recv()
+    os.chdir(folder)
+    connection.send(load(entry, folder, connection))

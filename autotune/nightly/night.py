@@ -2,18 +2,19 @@
 
 load each workload, and time its stored winner again
 tune in slices, each for the workload that promises most
-hold each winner to its baseline
-measure random programs, train a model, and promote it if it is no worse
+hold each winner to its baseline, and to a fixed loop
+measure random programs, train a model, and promote it if it is clearly better
 write the plugins, the summary and the report
 """
 
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from functools import partial
+from importlib import metadata
 from typing import Literal
 
 from fusetune.autotune.measuring.lock import check_lock
@@ -27,6 +28,7 @@ from fusetune.autotune.nightly.models import Models
 from fusetune.autotune.nightly.outputs import REPORT_NAME, VERDICT_FILES
 from fusetune.autotune.nightly.retraining import Retraining
 from fusetune.autotune.nightly.suite import ConfigurationError, Suite
+from fusetune.autotune.reporting.git import commit_of
 from fusetune.autotune.reporting.html.page import REPORT_FILE, render_report
 from fusetune.autotune.reporting.summary import Night, last_results, stored_nights
 from fusetune.autotune.words import counted
@@ -39,8 +41,10 @@ _ALARMS: tuple[Literal["regression", "failed"], ...] = "regression", "failed"
 _SHORTEST_SLICE = 1.0  # seconds
 
 
-def run_night(suite: Suite, start: float, log: Callable[[str], None], accept: bool) -> Night:
-    """`start` is on the monotonic clock. With `accept`, tonight's times become the baselines."""
+def run_night(
+    suite: Suite, start: float, log: Callable[[str], None], accepted: Container[str]
+) -> Night:
+    """`start` is on the monotonic clock. Tonight's times become the baselines of the `accepted`."""
     settings = suite.settings
     patience = budget.patience(settings.budget)
     with ExitStack() as stack:
@@ -58,7 +62,7 @@ def run_night(suite: Suite, start: float, log: Callable[[str], None], accept: bo
             context = Context(
                 store, machines, models.current(), shelf, settings.threshold, patience, log
             )
-            shift = _Shift(suite, context, models, start, accept)
+            shift = _Shift(suite, context, models, start, accepted)
         except (FusetuneError, OSError) as error:
             raise ConfigurationError(str(error)) from None
         return shift.run()
@@ -66,7 +70,7 @@ def run_night(suite: Suite, start: float, log: Callable[[str], None], accept: bo
 
 class _Shift:
     def __init__(
-        self, suite: Suite, context: Context, models: Models, start: float, accept: bool
+        self, suite: Suite, context: Context, models: Models, start: float, accepted: Container[str]
     ) -> None:
         self.suite, self.context, self.models, self.start = suite, context, models, start
         self.store, self.log = context.store, context.log
@@ -75,11 +79,17 @@ class _Shift:
         earlier = last_results(
             suite.identity.nights_in(self.store), {(entry.name, target) for entry, target in pairs}
         )
-        for each in earlier.values() if accept else ():
-            each.baseline = None
-        why = "--accept starts a new baseline" if accept else self._why_no_baseline(bool(earlier))
+        for each in earlier.values():
+            each.baseline = None if each.name in accepted else each.baseline
+        why = {True: "--accept starts a new baseline", False: self._why_no_baseline(bool(earlier))}
         self.jobs = [
-            Job(entry, target, earlier.get((entry.name, target)), why, context)
+            Job(
+                entry,
+                target,
+                earlier.get((entry.name, target)),
+                why[entry.name in accepted],
+                context,
+            )
             for entry, target in pairs
         ]
         ((commonest, _),) = Counter(job.target for job in self.jobs).most_common(1)
@@ -89,6 +99,8 @@ class _Shift:
             file=str(suite.path),
             is_named=suite.identity.is_named,
             repository=suite.identity.repository,
+            commit=commit_of(suite.path.parent),
+            fusetune_version=metadata.version("fusetune"),
             started=datetime.now(UTC),
             budget=suite.settings.budget,
             codegen_version=CODEGEN_VERSION,
@@ -106,6 +118,8 @@ class _Shift:
             # A verdict matters more than a model, so it may take the model's time.
             for job in sorted(self.jobs, key=lambda job: not job.is_suspect):
                 _attempt(job.judge, [job], learning_end)
+            for job in sorted(self.jobs, key=lambda job: not job.result.alarm):
+                _attempt(job.conclude, [job], learning_end)
             programs = [each.program for each in night.workloads if each.program]
             night.model = self.retraining.run(programs, learning_end)
             self.log(f"model: {night.model.outcome}: {night.model.message}")
@@ -154,7 +168,8 @@ class _Shift:
         judged = {job for job in self.jobs if job.is_suspect and job.can_tune}
 
         def tuning_end(*more: Job) -> float:
-            return judging_end - sum(job.judging_seconds for job in judged.union(more))
+            concluding = sum(job.closing_seconds for job in self.jobs if job.result.program)
+            return judging_end - concluding - sum(n.judging_seconds for n in judged.union(more))
 
         # Those without a schedule share the time at first, so that a slow one starves no other.
         new = [job for job in self.jobs if job.can_tune and job.schedule is None]

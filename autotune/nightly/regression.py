@@ -18,6 +18,11 @@ class Verdict(NamedTuple):
     is_regression: bool
 
 
+def shared_threshold(threshold: float, nights: int) -> float:
+    """Against the fixed loop, which a neighbour disturbs less alike than it does the reference."""
+    return max(threshold, 0.3 if nights >= 3 else 0.6)
+
+
 def verdict(ratios: Sequence[float], usual: Sequence[float], threshold: float) -> Verdict:
     """Whether tonight's `ratios` exceed the `usual` ones."""
     middle = statistics.median(usual)

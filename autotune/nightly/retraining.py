@@ -1,4 +1,4 @@
-"""A night's learning: random programs to learn from, and a new model if it is no worse."""
+"""A night's learning: random programs to learn from, and a new model if it is clearly better."""
 
 from functools import partial
 
@@ -75,18 +75,12 @@ class Retraining:
             return ModelChange(message=str(error))
         if found is None:
             return ModelChange(message="the budget ended first")
-        if found.is_no_worse:
+        if found.is_better:
             self.models.promote(found.model)
             self.models.publish()
-        new, old = found.new, found.current
-        doubt = f"; it is unsure of {found.unsure} of them" if found.unsure else ""
         return ModelChange(
-            outcome="promoted" if found.is_no_worse else "rejected",
-            message=(
-                f"on {len(found.held_out)} held-out programs, top-1 {new.top_1:.3f} against "
-                f"{old.top_1:.3f}, and Kendall τ {new.kendall_tau:.3f} against "
-                f"{old.kendall_tau:.3f}{doubt}"
-            ),
+            outcome="promoted" if found.is_better else "rejected",
+            message=str(found),
             held_out_programs=len(found.held_out),
-            scores={"current": old, "new": new},
+            scores={"current": found.current, "new": found.new},
         )

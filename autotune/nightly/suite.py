@@ -6,7 +6,7 @@ import os
 import re
 import tomllib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,16 +20,19 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    ValidationInfo,
     model_validator,
 )
 from pydantic_core import ErrorDetails
 
 from fusetune.autotune.reporting.identity import SuiteIdentity, repository_of
+from fusetune.autotune.shipping.lockfile import USUAL_NAME
+from fusetune.autotune.shipping.recording import PROGRAM_SUFFIX, read_recording
 from fusetune.autotune.sources.arguments import file_in, number_or_spec
 from fusetune.autotune.sources.functions import SOURCE_FORMS, is_whole_file, split_source
-from fusetune.autotune.words import counted, printable, seconds_in
-from fusetune.compiler.backend.host import MOST_THREADS
-from fusetune.compiler.errors import FusetuneError
+from fusetune.autotune.words import counted, listed, printable, seconds_in
+from fusetune.compiler.backend.host import MOST_THREADS, default_threads
+from fusetune.compiler.errors import FormatError, FusetuneError
 from fusetune.compiler.files import full_path
 from fusetune.compiler.frontends.specs import ArraySpec
 from fusetune.db.errors import StoreError
@@ -60,11 +63,17 @@ def _line(text: str) -> str:
     return text.strip()
 
 
-def _source(text: str) -> str:
+def _source(text: str, info: ValidationInfo) -> str:
     place, function = split_source(text)
-    if not (function or is_whole_file(place)):
-        raise ValueError(f"must be {SOURCE_FORMS}")
+    if not (
+        function or is_whole_file(place) or (text and _is_folder(text, info.context or Path()))
+    ):
+        raise ValueError(f"must be {SOURCE_FORMS}, or the folder of a recorded run")
     return text
+
+
+def _is_folder(source: str, folder: Path) -> bool:
+    return os.path.isdir(folder / os.path.expanduser(source))
 
 
 def _database(text: str) -> str:
@@ -137,6 +146,7 @@ class Settings(_Table):
     db: Annotated[str, AfterValidator(_database)] | None = Field(None, repr=False)
     name: _Line = ""
     out: _Line = Field(_USUAL_OUT, min_length=1)
+    lockfile: _Line = Field(USUAL_NAME, min_length=1)
     scheduler: _Line | None = None
     threshold: float = Field(0.1, ge=0.02, le=10, strict=False)
     train: bool = True
@@ -153,6 +163,20 @@ class Suite:
     db: Location
     out: Path
 
+    @property
+    def lockfile(self) -> Path:
+        return _normal(self.path.parent / os.path.expanduser(self.settings.lockfile))
+
+    def accepted(self, accept: bool, names: Sequence[str] | None) -> set[str]:
+        """The workloads that `--accept` and the names after it stand for."""
+        known = [each.name for each in self.entries]
+        if names and not accept:
+            raise ConfigurationError(f"unexpected {names[0]!r}: workloads are named after --accept")
+        for name in (each for each in names or () if each not in known):
+            near = difflib.get_close_matches(name, known) or known
+            raise ConfigurationError(f"{self.path} has no workload {name!r}; it has {listed(near)}")
+        return set(names or known) if accept else set()
+
     @cached_property
     def identity(self) -> SuiteIdentity:
         workloads = frozenset((each.name, each.source) for each in self.entries)
@@ -165,11 +189,23 @@ def load_suite(
 ) -> Suite:
     """The arguments outrank the file's keys. Their paths start from the current folder."""
     given = {key: value for key, value in overrides.items() if value is not None}
+    return _suite(file, _parsed(file, _text(file)) | given, db, out)
+
+
+def load_workloads(source: Path, db: str | None = None, out: Path | None = None) -> Suite:
+    """For commands that need no budget: a suite, or the folder of a recorded run."""
+    budget = {"budget": f"{_MOST_BUDGET}s"}
+    if os.path.isdir(source):
+        return _suite(Path("suite.toml"), budget | {"workload": [{"source": str(source)}]}, db, out)
+    return _suite(source, budget | _parsed(source, _text(source)), db, out)
+
+
+def _suite(file: Path, keys: dict[str, Any], db: str | None, out: Path | None) -> Suite:
+    path = _normal(file)
     try:
-        settings = Settings.model_validate(_parsed(file, _text(file)) | given)
+        settings = Settings.model_validate(keys, context=path.parent)
     except ValidationError as error:
         raise _faults(file, [_described(each) for each in error.errors()]) from None
-    path = _normal(file)
     entries = _named(file, list(_expanded(settings.workload, path.parent)))
     try:
         location = locate(settings.db, path.parent) if settings.db and db is None else locate(db)
@@ -241,6 +277,9 @@ def _faults(file: Path, faults: list[str]) -> ConfigurationError:
 def _expanded(entries: list[Entry], folder: Path) -> Iterator[tuple[int, Entry]]:
     """A glob that matches nothing stays as it is, and fails as any missing file does."""
     for number, entry in enumerate(entries, 1):
+        if _is_folder(entry.source, folder):
+            yield from ((number, each) for each in _recorded(entry, folder))
+            continue
         place, function = split_source(entry.source)
         pattern = os.path.expanduser(place)
         is_glob = glob.has_magic(place) and not (folder / pattern).exists()
@@ -251,6 +290,27 @@ def _expanded(entries: list[Entry], folder: Path) -> Iterator[tuple[int, Entry]]
             yield number, entry.model_copy(update={"source": source, "name": name})
         if not files:
             yield number, entry
+
+
+def _recorded(entry: Entry, folder: Path) -> Iterator[Entry]:
+    """They share the entry's weight by the time that they took."""
+    try:
+        if entry.args:
+            raise FormatError(f"{entry.source} is a recorded run, which takes no args")
+        found = read_recording(folder / os.path.expanduser(entry.source))
+    except (FormatError, OSError) as error:
+        raise ConfigurationError(str(error)) from None
+    total, entries = sum(each.seconds for each in found) or 1, dict[str, Entry]()
+    for file, threads, sizes, _, seconds in found:
+        threads = entry.threads or min(max(threads, 1), default_threads())
+        open_sizes = ",".join(f"{name}={size}" for name, size in sizes)
+        words = file.removesuffix(PROGRAM_SUFFIX), open_sizes, f"on {threads}"
+        name = f"{entry.name}/" * bool(entry.name) + " ".join(filter(None, words))
+        weight = entry.weight * max(seconds / total, 1e-6) + getattr(entries.get(name), "weight", 0)
+        source = os.path.join(entry.source, file) + f":{open_sizes}" * bool(sizes)
+        own = {"source": source, "name": name, "weight": weight, "threads": threads}
+        entries[name] = entry.model_copy(update=own)
+    yield from entries.values()
 
 
 def _named(file: Path, entries: list[tuple[int, Entry]]) -> tuple[Entry, ...]:

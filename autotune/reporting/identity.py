@@ -6,7 +6,6 @@ check it out into another folder every night.
 
 import os
 import re
-import subprocess
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -14,11 +13,11 @@ from functools import cache
 from pathlib import Path
 from typing import Self
 
+from fusetune.autotune.reporting.git import GitError, git
 from fusetune.autotune.reporting.summary import Night, stored_nights
 from fusetune.db.store import Store
 
 _REMOTE = re.compile(r"(?:[\w+]+://)?(?:.*@)?(.*?)(?:\.git)?/*(?:\?.*)?")
-_GIT_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -98,14 +97,10 @@ def by_suite(store: Store, nights: Sequence[Night]) -> Iterator[list[Night]]:
 def repository_of(file: Path) -> str:
     """Such as "example.org/team/project:tuning/suite.toml", or empty if git knows of no remote."""
 
-    def git(*words: str) -> str:
-        command = ["git", "-C", str(file.parent), *words]
-        done = subprocess.run(command, capture_output=True, check=True, timeout=_GIT_SECONDS)
-        return os.fsdecode(done.stdout).strip()
-
     try:
-        folder, url = git("rev-parse", "--show-prefix"), git("config", "remote.origin.url")
-    except (OSError, subprocess.SubprocessError):
+        folder = git(file.parent, "rev-parse", "--show-prefix")
+        url = git(file.parent, "config", "remote.origin.url")
+    except GitError:
         return ""
     # Without the protocol and the login, which holds a new secret for each job of some CI systems.
     remote = _REMOTE.fullmatch(url)

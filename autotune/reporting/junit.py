@@ -21,6 +21,7 @@ def junit(night: Night) -> str:
         return "skipped" if result.status == "ok" and not result.compared else result.status
 
     cases = [(each.name, str(each.target), outcome(each), each.message) for each in night.workloads]
+    results: list[Result | None] = [*night.workloads, None]
     if night.status in ("interrupted", "error"):
         cases.append(("the night", "fusetune", "failed", night.message or night.status))
     counts = Counter(status for _, _, status, _ in cases)
@@ -34,8 +35,10 @@ def junit(night: Night) -> str:
     root = Element("testsuites", totals)
     started = f"{night.started:%Y-%m-%dT%H:%M:%S}"
     suite = SubElement(root, "testsuite", totals, skipped=str(counts["skipped"]), timestamp=started)
-    for name, kind, status, message in cases:
+    for (name, kind, status, message), result in zip(cases, results, strict=False):
         case = SubElement(suite, "testcase", name=printable(name), classname=printable(kind))
+        if result and result.seconds:
+            case.set("time", f"{result.seconds:.9f}")  # of one call
         if status in _TAGS:
             SubElement(case, _TAGS[status], message=printable(message)).text = printable(message)
     indent(root)

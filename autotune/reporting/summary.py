@@ -10,6 +10,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, model_validator
 
+from fusetune.autotune.ratios import Ratio
+from fusetune.autotune.words import factor
 from fusetune.compiler.errors import FormatError
 from fusetune.compiler.files import OutputKind
 from fusetune.compiler.target import Target
@@ -32,6 +34,7 @@ class Alarm(BaseModel):
 
     program: str  # that was slower
     slowdown: float
+    is_shared: bool = False  # with its reference, so that only the fixed loop shows it
 
 
 class Baseline(BaseModel):
@@ -43,6 +46,8 @@ class Baseline(BaseModel):
     inputs: str  # their types and sizes
     sizes: list[dict[str, int]] = [{}]  # of the program's symbols, in each example
     shares: list[float]  # its latest times over the yardstick's
+    paces: list[float] = []  # its latest times over the fixed loop's
+    loop_seconds: list[float] = []  # those of that loop
     alarm: Alarm | None = None
 
 
@@ -60,7 +65,11 @@ class Result(BaseModel):
     speedup: float | None = None  # over the compiler's defaults
     numpy_seconds: float | None = None
     slowdown: float | None = None  # its time over the baseline's
+    over_unfused: float | None = None
     gain: float = 1  # the speed-up that this night's tuning brought
+    intervals: dict[str, tuple[float, float]] = {}  # of those ratios, by their names
+    drift: float | None = None  # the fixed loop's time over its usual one
+    origin: str = ""  # of its schedule, in a check
     trials: int = 0
     seconds_per_trial: float | None = None
     gain_per_trial: float = 0  # of late, as a logarithm
@@ -69,6 +78,17 @@ class Result(BaseModel):
     @property
     def alarm(self) -> Alarm | None:
         return self.baseline.alarm if self.baseline else None
+
+    def note(self, name: str, ratio: Ratio) -> None:
+        setattr(self, name, ratio.value)
+        self.intervals[name] = ratio.low, ratio.high
+
+    def ratio(self, name: str) -> Ratio | None:
+        return Ratio(getattr(self, name), *self.intervals[name]) if name in self.intervals else None
+
+    def shown(self, name: str) -> str:
+        value = getattr(self, name)
+        return str(self.ratio(name) or factor(value)) if value else ""
 
 
 class ModelChange(BaseModel):
@@ -86,6 +106,8 @@ class Night(BaseModel):
     file: str
     is_named: bool = False  # by the file's key `name`
     repository: str = ""  # git's remote, and the file's path in the checkout
+    commit: str = ""  # of the suite's checkout, with a + if files had changed
+    fusetune_version: str = ""
     started: datetime
     seconds: float = 0
     budget: float

@@ -47,9 +47,9 @@ class KernelRun(Run):
         self.tasks.weigh(first)
         self.learn_pace()
         self._call_seconds = first.seconds or 0
-        self._unfused = self.measure(self.explicit(UNFUSED), "unfused")
+        self._unfused = self.measure(self.explicit(UNFUSED), "repeat")
         # Both contests build their rivals, which takes about as long as all so far, and time them.
-        closing = 1.25 * self.spent + 3 * self._contest_seconds(_MOST_RIVALS)
+        closing = 1.25 * self.spent + 3.5 * self._contest_seconds(_MOST_RIVALS)
         begin, end = self.spent, math.inf if seconds is None else seconds - closing
         usual = self._usual_trials() if seconds is None else math.inf
         count = usual if trials is None else trials
@@ -63,12 +63,11 @@ class KernelRun(Run):
         self._try_knobs(lambda: count - len(self.trials) if progress() < 1 else 0)
 
     def conclude(self, interrupted: bool) -> Outcome:
-        unfused = self._unfused or self.measure(self.explicit(UNFUSED), "unfused")
-        holders = self.holders()
+        unfused, holders = self._unfused, self.holders()
         rivals = [self.model_choice, *holders, *self._challengers()]
-        rivals += [unfused.schedule] if (unfused.share or 1) < 1 else []
+        rivals += [unfused.schedule] if unfused and (unfused.share or 1) < 1 else []
         champion, seconds = next(iter(holders), None), self._contest_seconds(len(rivals) + 1)
-        return self.contest(rivals, champion, seconds, unfused, self.tasks.earlier, interrupted)
+        return self.contest(rivals, champion, seconds, self.tasks.earlier, interrupted)
 
     def _challengers(self) -> list[Schedule]:
         return [self._best_in_place()]

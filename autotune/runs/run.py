@@ -7,15 +7,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
+from fusetune.autotune.measuring.beside import time_beside
 from fusetune.autotune.measuring.worker import Measurer
+from fusetune.autotune.ratios import Ratio
 from fusetune.autotune.workload import Workload
 from fusetune.compiler import pipeline
 from fusetune.compiler.errors import FusetuneError
 from fusetune.compiler.ir.program import Program
-from fusetune.compiler.schedule import Schedule
+from fusetune.compiler.schedule import UNFUSED, Schedule
 from fusetune.compiler.target import Target
 from fusetune.compiler.version import CODEGEN_VERSION
-from fusetune.cost_models.choice import Estimator, choose_fusion, choose_knobs
+from fusetune.cost_models.choice import Estimator, choose_schedule
 from fusetune.cost_models.protocol import CostModel
 from fusetune.db.measurement import Measurement, Role
 from fusetune.db.store import Store
@@ -24,6 +26,7 @@ _MOST_WINNERS = 50
 # A run goes on from the newest measurements alone, as Optuna slows down with each that it is told.
 MOST_RECALLED = 500
 TRIAL_SECONDS, CONTEST_SECONDS = 0.05, 0.8
+_BESIDE_SECONDS, _BESIDE_CALLS = 0.15, 20
 _CLEAR_WIN = 0.98  # of the holder's time, in most rounds
 _FIRST_TIMEOUT, _LEAST_TIMEOUT, _PATIENCE = 600.0, 10.0, 10  # seconds; seconds; × the first trial
 
@@ -58,7 +61,7 @@ class Run(ABC):
         self.name, self.start = uuid.uuid4().hex[:12], time.monotonic()
         self.timeout = _FIRST_TIMEOUT
         self.estimator = Estimator(self.program, self.target, model)
-        self.model_choice = choose_knobs(self.estimator, *choose_fusion(self.estimator))
+        self.model_choice = choose_schedule(self.estimator)
         self.trials: list[Measurement] = []
 
     @abstractmethod
@@ -99,7 +102,6 @@ class Run(ABC):
         rivals: Iterable[Schedule],
         champion: Schedule | None,
         seconds: float,
-        unfused: Measurement,
         earlier: int,
         interrupted: bool,
     ) -> Outcome:
@@ -119,18 +121,33 @@ class Run(ABC):
         self.store.add(self.program, *(replace(e, role=role(e), run=self.name) for e in in_order))
         if winner is None or winner.seconds is None:
             raise FusetuneError(f"no schedule of {self.program.name} works: {contest[0].message}")
-        found = {each.schedule: each for each in contest}
+        found, over_unfused = {each.schedule: each for each in contest}, self._over_unfused(winner)
         return Outcome(
             self.workload,
             winner,
             found.get(self.model_choice),
-            unfused.share and winner.reference and unfused.share * winner.reference,
+            over_unfused and over_unfused.value * winner.seconds,
             found[champion].seconds if champion in found else None,
             winner.seconds,
             self.trials,
             earlier,
             interrupted,
         )
+
+    def _over_unfused(self, winner: Measurement) -> Ratio | None:
+        """It is too slow for the contest. The report takes its ratios from this timing too."""
+        others = {"unfused": self.explicit(UNFUSED), "default": self.explicit(Schedule())}
+        seconds = max(_BESIDE_SECONDS, _BESIDE_CALLS * (winner.seconds or 0))
+        found = time_beside(self.worker, winner.schedule, others, seconds, self.timeout)
+        checks = (
+            [found.winner, found.others["default"]] if len(found.speedups) == len(others) else []
+        )
+        rows = [
+            *(replace(n, role="check") for n in checks),
+            replace(found.others["unfused"], role="unfused"),
+        ]
+        self.store.add(self.program, *(replace(each, run=self.name) for each in rows))
+        return found.speedups.get("unfused")
 
 
 def stored_winner(store: Store, workload: Workload, target: Target) -> Measurement | None:

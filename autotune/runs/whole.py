@@ -11,7 +11,7 @@ from fusetune.autotune.runs.run import (
 )
 from fusetune.autotune.search.space import Space
 from fusetune.compiler.ir.program import Program
-from fusetune.compiler.schedule import UNFUSED, Schedule
+from fusetune.compiler.schedule import Schedule
 from fusetune.compiler.version import CODEGEN_VERSION
 from fusetune.cost_models.protocol import CostModel
 from fusetune.db.measurement import Measurement, Role
@@ -72,7 +72,7 @@ class WholeRun(Run):
                 self.measure(leader, "repeat")
 
     def conclude(self, interrupted: bool) -> Outcome:
-        unfused, holders = self.measure(self.explicit(UNFUSED), "unfused"), self.holders()
+        holders = self.holders()
         broken = {each.schedule for each in self.recalled + self.trials if each.status != "ok"}
         # No past failure takes a title. It is tried alone, as a crash would end the whole contest.
         for each in broken.intersection(holders):
@@ -82,7 +82,7 @@ class WholeRun(Run):
         sound = (each for each in rivals if each not in broken)
         earlier = sum(each.role == "trial" for each in self.earlier)
         champion = next(iter(holders), None)
-        return self.contest(sound, champion, CONTEST_SECONDS, unfused, earlier, interrupted)
+        return self.contest(sound, champion, CONTEST_SECONDS, earlier, interrupted)
 
     def stored(self, program: Program, measurement: Measurement, role: Role) -> Measurement:
         measurement = super().stored(program, measurement, role)

@@ -1,6 +1,5 @@
 """Optuna, as the source of new values for a few options at a time, and as a file format."""
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -40,11 +39,6 @@ class Study:
         trial = self._study.ask({name: self._distributions[name] for name in names})
         self._study.tell(trial, state=TrialState.FAIL)
         return trial.params
-
-    def importances(self) -> dict[str, float]:
-        """How much each option mattered for a time among the best. They add up to 1 at most."""
-        with warnings.catch_warnings(action="ignore"):  # of too few trials
-            return optuna.importance.get_param_importances(self._study)
 
     def tell(self, choices: Choices, seconds: float) -> None:
         known = {name: self._distributions[name] for name in choices}

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from operator import attrgetter
@@ -13,10 +14,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, TypeAlias
 
+from fusetune.autotune.shipping.recording import PROGRAM_SUFFIX
 from fusetune.autotune.sources.packages import package_of
 from fusetune.autotune.sources.user_code import SourceError, forget_users_folder, running_user_code
 from fusetune.autotune.words import listed
 from fusetune.autotune.workload import Source
+from fusetune.compiler.errors import FormatError
 from fusetune.compiler.ir.program import Program
 
 if TYPE_CHECKING:
@@ -26,7 +29,7 @@ if TYPE_CHECKING:
 Found: TypeAlias = "Source | OnnxModel"
 
 SOURCE_FORMS = "FILE.py:FUNCTION, PACKAGE.MODULE:FUNCTION, FILE.mlir, FILE.onnx or FILE.pt2"
-_MLIR_SUFFIXES, _MODEL_SUFFIXES = (".mlir", ".mlirbc"), (".onnx", ".pt2")
+_MLIR_SUFFIXES, _MODEL_SUFFIXES = (".mlir", ".mlirbc"), (".onnx", ".pt2", PROGRAM_SUFFIX)
 _FORMS = f"write {SOURCE_FORMS}"
 
 
@@ -37,7 +40,9 @@ def is_whole_file(text: str) -> bool:
 
 def is_in_file(text: str) -> bool:
     """A model has no functions, so `package.onnx:name` is in a module."""
-    return is_whole_file(text) or split_source(text)[0].lower().endswith((".py", *_MLIR_SUFFIXES))
+    return is_whole_file(text) or split_source(text)[0].lower().endswith(
+        (".py", PROGRAM_SUFFIX, *_MLIR_SUFFIXES)
+    )
 
 
 def split_source(text: str) -> tuple[str, str]:
@@ -92,9 +97,24 @@ def _from_exported_file(path: Path, _: str) -> Source:
     return load_exported(path)
 
 
+def _from_recorded_file(path: Path, sizes: str) -> Source:
+    """After the colon stand the sizes to tune for, as in `n0=511,n1=3`."""
+    try:
+        program = Program.from_json(path.read_text("utf-8-sig"))
+        given = {
+            name.strip(): int(size) for name, size in (n.split("=") for n in sizes.split(",") if n)
+        }
+    except (FormatError, ValueError) as error:
+        raise SourceError(f"cannot read {path}{':' * bool(sizes)}{sizes}: {error}") from None
+    if unknown := given.keys() - dict(program.typical_sizes):
+        raise SourceError(f"{path} has no size called {min(unknown)}")
+    return replace(program, typical_sizes=(*(dict(program.typical_sizes) | given).items(),))
+
+
 # What reads a file, by its suffix. It is given the name after the colon, which may be empty.
 _FILE_KINDS: dict[str, Callable[[Path, str], Found]] = {
     ".py": _from_python_file,
+    PROGRAM_SUFFIX: _from_recorded_file,
     ".onnx": _from_onnx_file,
     ".pt2": _from_exported_file,
     **dict.fromkeys(_MLIR_SUFFIXES, _from_mlir_file),

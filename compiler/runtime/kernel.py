@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -35,6 +35,7 @@ from fusetune.compiler.runtime.dispatch import (
     adapted,
 )
 from fusetune.compiler.runtime.machine_code import machine_code
+from fusetune.compiler.runtime.origin import GIVEN, Origin
 from fusetune.compiler.runtime.perf import name_for_perf
 from fusetune.compiler.runtime.setup import set_up
 from fusetune.compiler.runtime.threads import POOL
@@ -44,6 +45,8 @@ from fusetune.compiler.target import Target
 _LONG_WORK = 20_000  # points. Below this, getting the GIL back could take longer than the work.
 
 Order = tuple[int, ...]
+# Is given the sizes of some calls and their entry point, and gives what to call in its place.
+Watch = Callable[[Mapping[str, int], Callable[..., int]], Callable[..., int]]
 _Allocation = tuple[Callable[..., Array], tuple[Any, ...]]
 
 
@@ -58,9 +61,16 @@ class _Launch(NamedTuple):
 
 class Kernel(Dispatcher):
     def __init__(
-        self, program: Program, schedule: Schedule, target: Target, cache: DiskCache | None = None
+        self,
+        program: Program,
+        schedule: Schedule,
+        target: Target,
+        cache: DiskCache | None = None,
+        origin: Origin = GIVEN,
+        watch: Watch | None = None,
     ) -> None:
         super().__init__()
+        self.origin, self._watch = origin, watch
         self.program, self.schedule, self.target, self._cache = program, schedule, target, cache
         with compiler_lock:
             self._code = code = machine_code(program, schedule, target, cache)
@@ -171,7 +181,7 @@ class Kernel(Dispatcher):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """It is compiled anew, for the CPU that it arrives on."""
-        return _for_this_cpu, (self.program, self.schedule, self.target.threads)
+        return _for_this_cpu, (self.program, self.schedule, self.target.threads, self.origin)
 
     def _set_up(self) -> tuple[Array, ...]:
         settings = self.target.threads, self._pool
@@ -246,16 +256,18 @@ class Kernel(Dispatcher):
         if program.has_flow:
             symbols += hooks(self._call_outs, self._cache)
             entry = self._call_outs.around(entry)
+        entry = self._watch(sizes, entry) if self._watch else entry
         settings = np.array([self.target.threads, self._pool, 0, *symbols], np.int64)
         return _Launch(entry, (*results,), scratch, settings)
 
     @cached_property
     def _row_major(self) -> "Kernel":
-        return Kernel(self.program.in_row_major(), self.schedule, self.target, self._cache)
+        program = self.program.in_row_major()
+        return Kernel(program, self.schedule, self.target, self._cache, self.origin, self._watch)
 
 
-def _for_this_cpu(program: Program, schedule: Schedule, threads: int) -> Kernel:
-    return Kernel(program, schedule, host_target(threads))
+def _for_this_cpu(program: Program, schedule: Schedule, threads: int, origin: Origin) -> Kernel:
+    return Kernel(program, schedule, host_target(threads), origin=origin)
 
 
 def _allocation(

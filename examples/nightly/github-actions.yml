@@ -23,6 +23,7 @@ jobs:
           key: tuning-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: tuning-
       - run: fusetune nightly suite.toml
+      - run: fusetune lock suite.toml
       - if: always()
         run: fusetune db prune --db tuning.db --keep 5000
       - if: always()
@@ -36,4 +37,6 @@ jobs:
         uses: actions/upload-artifact@v4
         with:
           name: nightly
-          path: nightly
+          path: |
+            nightly
+            schedules.lock

@@ -5,7 +5,7 @@ import fusetune
 from fusetune.compiler import pipeline
 from fusetune.compiler.target import Target
 from fusetune.cost_models.analytical import AnalyticalModel
-from fusetune.cost_models.choice import choose_schedule
+from fusetune.cost_models.choice import Estimator, choose_schedule
 from fusetune.cost_models.features import program_features
 
 AVX2 = Target(
@@ -43,7 +43,7 @@ def test_a_control_that_refuses_leaves_every_op_a_kernel_of_its_own():
 def test_the_model_fuses_a_layer_norm_into_one_threaded_pass():
     program = fusetune.trace(layer_norm, fusetune.spec("f32[4001,515]"))
     (kernel,) = pipeline.plan(
-        program, choose_schedule(program, AVX2, AnalyticalModel()), AVX2
+        program, choose_schedule(Estimator(program, AVX2, AnalyticalModel())), AVX2
     ).kernels
     assert kernel.plan.parallel_loops == 1
     assert kernel.plan.tile_sizes[1] == 0
@@ -52,7 +52,7 @@ def test_the_model_fuses_a_layer_norm_into_one_threaded_pass():
 def test_the_model_keeps_tiny_work_on_one_thread():
     program = fusetune.trace(layer_norm, X)
     (kernel,) = pipeline.plan(
-        program, choose_schedule(program, AVX2, AnalyticalModel()), AVX2
+        program, choose_schedule(Estimator(program, AVX2, AnalyticalModel())), AVX2
     ).kernels
     assert kernel.plan.parallel_loops == 0
 
@@ -69,6 +69,6 @@ def test_the_model_knows_what_is_plainly_slower(worse):
 
 def test_a_product_with_long_sums_is_cut_into_slabs():
     program = fusetune.trace(lambda x: x.T @ x, fusetune.spec("f64[40_003,701]"))
-    knobs = choose_schedule(program, AVX2, AnalyticalModel()).kernels.values()
+    knobs = choose_schedule(Estimator(program, AVX2, AnalyticalModel())).kernels.values()
     ((*_, depth),) = (each.tile_sizes for each in knobs if each.tile_sizes)
     assert 128 <= depth <= 512

@@ -82,7 +82,8 @@ def test_a_run_of_no_trials_meets_the_winner_of_an_earlier_version(tmp_path):
         store.add(program, made_up(program, tuned, 1e-12, role="winner"))
         outcome = run(store, trials=0)
         timed = store.measurements(program.hash, TARGET, CODEGEN_VERSION)
-    assert [each.seconds for each in timed if each.schedule == tuned] == [outcome.former_seconds]
+    contest = [each for each in timed if each.role != "check"]
+    assert [each.seconds for each in contest if each.schedule == tuned] == [outcome.former_seconds]
     assert 1e-12 < outcome.tuned_seconds <= outcome.former_seconds
 
 
@@ -90,7 +91,7 @@ def test_a_run_of_no_trials_meets_the_winner_of_an_earlier_version(tmp_path):
 def test_a_run_tunes_although_its_starting_points_are_stored_as_crashes(tmp_path):
     program, lost = Workload.of(softmax, X).program, "it took down three Dask workers"
     starts = [
-        choose_schedule(program, TARGET, AnalyticalModel()),
+        choose_schedule(Estimator(program, TARGET, AnalyticalModel())),
         pipeline.plan(program, fusetune.Schedule(), TARGET).explicit(fusetune.Schedule()),
     ]
     with Store.open(tmp_path / "tuning.db") as store:
@@ -180,7 +181,10 @@ def test_the_search_covers_every_kind_of_knob_and_never_repeats():
     program = fusetune.trace(softmax, np.zeros((30, 197), "f4"))  # threads may or may not pay
     model = AnalyticalModel()
     space = Space(Estimator(program, TARGET, model), lambda keys: [], seed=0)
-    noise, schedules = np.random.default_rng(0), [choose_schedule(program, TARGET, model)]
+    noise, schedules = (
+        np.random.default_rng(0),
+        [choose_schedule(Estimator(program, TARGET, model))],
+    )
     for trial in range(80):
         space.tell([made_up(program, schedules[-1], noise.uniform(1, 1.2))])
         schedules.append(space.ask(trial / 80))
@@ -230,14 +234,6 @@ def test_a_stored_winner_stays_unless_beaten_by_the_models_choice_or_clearly(sec
     program = fusetune.trace(softmax, X)
     contest = [made_up(program, fusetune.Schedule(rows=n), s) for n, s in enumerate(seconds, 1)]
     assert winner_of(contest, contest[1].schedule) is contest[winner]
-
-
-def test_the_option_that_decides_the_time_is_the_most_important():
-    study = Study({"idle": (1, 2, 3), "unroll": (1, 2, 4, 8), "rare": (0, 1)}, seed=0)
-    for number in range(48):
-        choices = {"idle": number % 3 + 1, "unroll": 1 << number % 4}
-        study.tell(choices | ({"rare": 0} if number < 5 else {}), 1 / choices["unroll"])
-    assert next(iter(study.importances())) == "unroll"
 
 
 def test_the_reference_corrects_for_a_machine_that_slows_down():

@@ -250,7 +250,7 @@ def test_every_kind_of_program(name, tmp_path):
 
 def test_the_command(cli):
     line = "build k.py:softmax --arg f32[20,70] --out lib"
-    assert "the cost model's schedule" in cli.out(f"{line} --shared")
+    assert "chosen by the cost model" in cli.out(f"{line} --shared")
     assert_allclose(fusetune.load("lib")(X[:20]), softmax(X[:20]), rtol=1e-5)
     assert "write native, x86-64" in cli.error(f"{line} --target avx2")
     assert "both x86-64 and AArch64" in cli.error(f"{line} --target x86-64,aarch64")

@@ -5,7 +5,7 @@ import pytest
 from support.stages import NEON
 
 import fusetune
-from fusetune.autotune import compiling
+from fusetune.autotune.shipping import nearest
 from fusetune.autotune.learning import calibration
 from fusetune.autotune.learning.promotion import Challenge
 from fusetune.autotune.measuring import limits
@@ -42,15 +42,23 @@ def test_figures_are_measured_once_rounded_and_kept_for_the_cpu(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("new", "is_kept"),
-    [(Scores(0.9, 1, 0.6), True), (Scores(0.9, 1, 0.5), False), (Scores(0.8, 1, 0.9), False)],
+    ("tau", "top_1", "analytical", "is_kept"),
+    [
+        ((0.1, 0.05), (-0.01, 0.02), 0.5, True),
+        ((0.1, 0.15), (0.1, 0.01), 0.5, False),
+        ((0.1, 0.05), (-0.03, 0.02), 0.5, False),
+        ((0.1, 0.05), (0.1, 0.01), 0.6, False),
+    ],
 )
-def test_only_a_better_model_is_kept_and_that_can_be_undone(cli, monkeypatch, new, is_kept):
+def test_only_a_clearly_better_model_is_kept_and_that_can_be_undone(
+    cli, monkeypatch, tau, top_1, analytical, is_kept
+):
     keep_figures(host_target(), SLOW)
-    found = Challenge(marked_model(), ("a",), Scores(0.9, 1, 0.5), new, 0)
+    old, new, formula = (Scores(0.9, 1, each) for each in (0.5, 0.6, analytical))
+    found = Challenge(marked_model(), ("a",), old, new, 0, formula, tau, top_1)
     monkeypatch.setattr(calibration, "challenge", lambda *_, **__: found)
     said = cli.out("calibrate --seconds 0")
-    assert (str(calibrated_file()) in said, "no better" in said) == (is_kept, not is_kept)
+    assert (str(calibrated_file()) in said, "not clearly better" in said) == (is_kept, not is_kept)
     assert (load_cost_model().data.programs == 1) == is_kept
     assert cli.json("models")[0]["origin"].startswith("calibrated") == is_kept
     assert len(cli.json("calibrate --undo")["removed"]) == 1 + is_kept
@@ -68,15 +76,15 @@ def test_what_stands_in_the_way_is_said(cli, monkeypatch):
 def test_the_code_cache_notices_another_model_or_other_figures(monkeypatch):
     asked = []
 
-    def choose(program, target, model):
-        asked.append(model.data.programs == 1)
+    def choose(estimator):
+        asked.append(estimator.model.data.programs == 1)
         return fusetune.Schedule()
 
     def call():
         for _ in range(2):
             fusetune.jit(lambda x: np.exp(x) * x + 1, strict=True)(np.ones(50_000))
 
-    monkeypatch.setattr(compiling, "choose_schedule", choose)
+    monkeypatch.setattr(nearest, "choose_schedule", choose)
     call()
     marked_model().save(calibrated_file())
     call()

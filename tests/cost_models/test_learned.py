@@ -56,8 +56,8 @@ def test_the_analytical_model_decides_where_the_learned_one_is_unsure(model_file
     model, program = LearnedModel.load(model_file), traced(lambda a: a @ a.T, "f32[99,70]")
     model = replace(model, data=replace(model.data, target=AVX2))
     assert Estimator(program, NEON, model).doubt
-    assert choose_schedule(program, NEON, model) == choose_schedule(
-        program, NEON, AnalyticalModel()
+    assert choose_schedule(Estimator(program, NEON, model)) == choose_schedule(
+        Estimator(program, NEON, AnalyticalModel())
     )
 
 

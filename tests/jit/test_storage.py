@@ -62,6 +62,7 @@ def test_the_quick_lookup_agrees_with_the_store(tmp_path):
     assert os.listdir(tmp_path) == [db.name]
 
 
+@pytest.mark.filterwarnings("ignore:the database")
 def test_no_database_stops_a_call(tmp_path, monkeypatch):
     monkeypatch.setattr("fusetune.db.lookup._PATIENCE_SECONDS", 0.05)
     default = schedule_from(tmp_path / "missing.db")
@@ -74,6 +75,7 @@ def test_no_database_stops_a_call(tmp_path, monkeypatch):
             assert schedule_from(db) == default
 
 
+@pytest.mark.filterwarnings("ignore:the database")
 def test_tuning_stores_and_takes_effect(tmp_path, monkeypatch):
     monkeypatch.setenv("FUSETUNE_CACHE", str(tmp_path / "unused"))
 

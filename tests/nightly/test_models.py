@@ -20,39 +20,38 @@ def in_use():
 
 
 @pytest.mark.exhaustive
-def test_a_model_is_promoted_only_if_no_worse_and_can_be_rolled_back(
+def test_a_model_is_promoted_only_if_clearly_better_and_can_be_rolled_back(
     cli, suite, machines, trials, monkeypatch
 ):
     monkeypatch.setattr(training, "_MOST_DISTILLED", 1)
     machines.kinds = [AVX2]  # the same model wherever the tests run
     built_in = json.loads(built_in_file().read_text())["data"]
     suite("softmax", budget="1h", random_programs=0)
-    assert "it takes 6 programs" in cli.json("nightly suite.toml")["model"]["message"]
+    assert "it takes 16 programs" in cli.json("nightly suite.toml")["model"]["message"]
     assert in_use() == built_in
 
     with Store.open("t.db") as store:
-        for size in range(500, 1200, 100):
+        for size in range(500, 1300, 50):
             fill(store, size, SCHEDULES[::2], machines.kinds[0])
     found = []
     monkeypatch.setattr(
         retraining, "challenge", lambda *a: found.append(promotion.challenge(*a)) or found[-1]
     )
     change = cli.json("nightly suite.toml")["model"]
-    assert (change["outcome"], change["held_out_programs"]) == ("promoted", 3)
+    assert (change["outcome"], change["held_out_programs"]) == ("promoted", 8)
     assert change["scores"]["new"]["kendall_tau"] > change["scores"]["current"]["kendall_tau"]
     first = in_use()
     assert first != built_in
     assert not any(map(LearnedModel.load("nightly/model.json").data.includes, found[0].held_out))
 
     other = replace(found[0].model, data=replace(found[0].model.data, programs=99))
-    for new, unsure, outcome in [
-        (Scores(1, 1, 0.4), 0, "rejected"),
-        (Scores(0.8, 1, 1), 0, "rejected"),
-        (Scores(1, 1, 1), 1, "rejected"),
-        (Scores(0.9, 0, 0.5), 0, "promoted"),
+    for tau_gain, unsure, outcome in [
+        ((0.1, 0.2), 0, "rejected"),
+        ((0.1, 0.05), 8, "rejected"),
+        ((0.1, 0.05), 0, "promoted"),
     ]:
         assert in_use() == first
-        invented = promotion.Challenge(other, ("a",), Scores(0.9, 1, 0.5), new, unsure)
+        invented = replace(found[0], model=other, unsure=unsure, tau_gain=tau_gain)
         monkeypatch.setattr(retraining, "challenge", lambda *_, invented=invented: invented)
         assert cli.json("nightly suite.toml")["model"]["outcome"] == outcome
     assert in_use()["programs"] == 99
@@ -66,12 +65,12 @@ def test_a_model_is_promoted_only_if_no_worse_and_can_be_rolled_back(
 
 def test_programs_that_the_current_model_knows_are_never_held_out(tmp_path):
     with Store.open(tmp_path / "t.db") as store:
-        for size in range(5000, 11000, 1000):
+        for size in range(5000, 6600, 100):
             fill(store, size, SCHEDULES[::3])
         model = LearnedModel.load(built_in_file())
         known = tuple(each.hash for each in store.programs()[2:])
         model = replace(model, data=replace(model.data, hashes=known))
-        with pytest.raises(promotion.TooLittleDataError, match="there are 6 and 2"):
+        with pytest.raises(promotion.TooLittleDataError, match="there are 16 and 2"):
             promotion.challenge(store, HOST, model, [], 1000)
 
 

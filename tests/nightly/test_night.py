@@ -85,7 +85,7 @@ def test_a_slower_kernel_is_flagged_until_it_is_mended_or_accepted(cli, suite, m
 def test_a_disturbance_at_one_end_of_the_night_is_no_alarm(cli, suite, machines, trials):
     suite("softmax")
     run(cli)
-    for is_disturbed in (lambda timings: timings == 1, lambda timings: timings > 1):
+    for is_disturbed in (lambda timings: timings <= 2, lambda timings: timings > 2):
         machines.measured = []
         machines.slowdown = lambda *_, now=is_disturbed: 1 + now(len(machines.measured))
         assert run(cli)[0] == 0
@@ -150,10 +150,13 @@ def test_another_cpu_starts_from_old_winners_but_not_their_times(cli, suite, mac
 def test_a_new_version_starts_a_new_baseline(cli, suite, machines, trials, monkeypatch):
     suite("softmax")
     run(cli)
-    machines.slowdown = lambda *_: 2
+    machines.slowdown = lambda *_: 1.25
     monkeypatch.setattr(job, "CODEGEN_VERSION", job.CODEGEN_VERSION + 1)
     status, results = run(cli)
     assert (status, results["softmax"]["slowdown"]) == (0, None)
+    machines.slowdown = lambda *_: 2.5  # which the fixed loop shows
+    monkeypatch.setattr(job, "CODEGEN_VERSION", job.CODEGEN_VERSION + 1)
+    assert run(cli)[0] == 3
 
 
 def test_each_kind_of_cpu_has_its_own_results(cli, suite, machines, trials):
@@ -240,9 +243,11 @@ def test_a_stored_night_of_each_format_opens(tmp_path):
         (night,) = stored_nights(store)
         wanted = json.loads(text) | {"version": 2, "is_named": False, "repository": ""}
         (result,) = wanted["workloads"]
-        alarm = {"program": result["program"], "slowdown": result["slowdown"]}
-        result["compared"] = True
-        result["baseline"] |= {"sizes": [{}], "alarm": alarm}
+        wanted |= {"commit": "", "fusetune_version": ""}
+        alarm = {"program": result["program"], "slowdown": result["slowdown"], "is_shared": False}
+        result |= {"compared": True, "intervals": {}, "origin": ""}
+        result |= {"over_unfused": None, "drift": None}
+        result["baseline"] |= {"sizes": [{}], "alarm": alarm, "paces": [], "loop_seconds": []}
         assert json.loads(night.to_json()) == wanted
         store.add_night("suite", datetime.now(), "[" * 100_000)
         with pytest.raises(FormatError, match="cannot be read"):

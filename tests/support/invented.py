@@ -2,6 +2,7 @@
 
 import random
 
+from fusetune.autotune.measuring.fixed_loop import FIXED_LOOP
 from fusetune.autotune.measuring.machines import Machines
 from fusetune.autotune.measuring.worker import Measurer
 from fusetune.compiler import pipeline
@@ -17,6 +18,7 @@ class InventedMachines(Machines):
     def __init__(self):
         self.kinds, self.chance = [host_target()], random.Random(0)
         self.slowdown = lambda program, schedule: 1  # of a candidate, but not of the yardstick
+        self.shared = 1  # the slowdown of all but the fixed loop
         self.measured = []
 
     def targets(self, threads=None):
@@ -47,12 +49,15 @@ class _InventedWorker(Measurer):
         machines.measured.append((program.name, self.target, schedule))
         if (slowdown := machines.slowdown(program, schedule)) is None:
             return self.failed([schedule], "crash", "Segmentation fault")[0]
-        seconds = len(program.ops) * drift * slowdown * machines.chance.uniform(0.99, 1.01)
+        seconds = len(program.ops) * drift * slowdown * machines.shared
+        samples = tuple(seconds * machines.chance.uniform(0.99, 1.01) for _ in range(7))
         keys = [each.key for each in pipeline.partition(program, schedule, self.target).groups]
         timings = tuple(
-            Timing((*sizes.items(),), (seconds,), tuple((k, seconds / len(keys)) for k in keys))
+            Timing((*sizes.items(),), samples, tuple((k, seconds / len(keys)) for k in keys))
             for sizes in self.workload.sizes
         )
-        reference = len((self.yardstick or (program, Schedule()))[0].ops) * drift
+        reference = drift
+        if self.yardstick != FIXED_LOOP:
+            reference *= len((self.yardstick or (program, Schedule()))[0].ops) * machines.shared
         where = program.hash, schedule, self.target, CODEGEN_VERSION
         return Measurement(*where, "ok", timings, reference)

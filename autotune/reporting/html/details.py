@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fusetune.autotune.reporting.describing import describe, of_steps
+from fusetune.autotune.reporting.effects import clear_effects
 from fusetune.autotune.reporting.html.groups import Picture, draw_groups
 from fusetune.autotune.reporting.html.plots import (
     Axis,
@@ -16,7 +17,6 @@ from fusetune.autotune.reporting.html.plots import (
     plot,
 )
 from fusetune.autotune.reporting.html.subjects import Subject
-from fusetune.autotune.search.study import Study
 from fusetune.autotune.words import duration, factor
 from fusetune.compiler import pipeline
 from fusetune.compiler.planning.options import (
@@ -125,9 +125,7 @@ def _importances(
         (number, plan.group.key, kernel_options(plan, planned.partition.program, winner.target))
         for number, plan in plans[:_MOST_KERNELS]
     ]
-    options = {_knob(name): each for name, each in fusion.items()}
-    options |= {_knob(name, n): each for n, _, own in kernels for name, each in own.items()}
-    study = Study(options, seed=0)
+    tried = []
     for trial in trials:
         chosen = fusion_choices(trial.schedule, fusion).items()
         choices = {_knob(name): value for name, value in chosen if value in fusion[name]}
@@ -135,9 +133,9 @@ def _importances(
             if key in trial.schedule.kernels:
                 chosen = kernel_choices(key, trial.schedule.kernels, own).items()
                 choices |= {_knob(name, number): value for name, value in chosen}
-        study.tell(choices, trial.share or math.inf)
-    mattered = ((name, share) for name, share in study.importances().items() if share >= 0.005)
-    return list(itertools.islice(mattered, _MOST_KNOBS))
+        tried.append(choices)
+    effects = clear_effects(tried, [each.share or math.inf for each in trials])
+    return list(itertools.islice(effects.items(), _MOST_KNOBS))
 
 
 def _knob(option: str, kernel: int | None = None) -> str:

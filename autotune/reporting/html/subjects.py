@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import NamedTuple
 
+from fusetune.autotune.ratios import Ratio
 from fusetune.autotune.reporting.summary import Night, Result
 from fusetune.compiler.target import Target
 from fusetune.db.measurement import Measurement
@@ -13,7 +14,7 @@ from fusetune.db.rows import measurement_key
 from fusetune.db.store import Store
 
 _URGENCY = "regression", "failed", "skipped", "ok"
-_MOST_SUBJECTS, _ID_DIGITS = 2000, 12
+_MOST_SUBJECTS, _MOST_CHECKS, _ID_DIGITS = 2000, 16, 12
 MOST_FAILURES = 100
 
 Trend = list[tuple[datetime, Result]]  # oldest first
@@ -26,7 +27,6 @@ class Subject:
     night: Night | None
     trend: Trend
     winner: Measurement | None
-    over_unfused: float | None
 
 
 class Failure(NamedTuple):
@@ -48,12 +48,7 @@ def find_subjects(
         result: Result, night: Night | None, trend: Trend, winner: Measurement | None
     ) -> Subject:
         stored = programs.get(result.program or "")
-        speedup = None
-        if winner and winner.share:
-            where = winner.program, winner.target, winner.codegen_version
-            for unfused in store.in_role("unfused", *where, limit=1):
-                speedup = unfused.share and unfused.share / winner.share
-        return Subject(result, stored.signature if stored else "", night, trend, winner, speedup)
+        return Subject(result, stored.signature if stored else "", night, trend, winner)
 
     found = []
     for nights in suites:
@@ -74,6 +69,7 @@ def find_subjects(
                 seconds=winner.seconds,
                 speedup=winner.share and 1 / winner.share,
             )
+            _note_ratios(result, winner, store)
             found.append(subject(result, None, [], winner))
     return sorted(found, key=lambda each: _URGENCY.index(each.result.status))
 
@@ -102,6 +98,18 @@ def find_failures(store: Store, subjects: Sequence[Subject], with_others: bool) 
             Failure(name, each.time, each.target, each.status, each.message, command(subject, key))
         )
     return failures
+
+
+def _note_ratios(result: Result, winner: Measurement, store: Store) -> None:
+    """From the one timing with which its run ended, if that is still stored."""
+    where = winner.program, winner.target, winner.codegen_version
+    checks, unfused = (
+        [each for each in store.in_role(role, *where, _MOST_CHECKS) if each.run == winner.run]
+        for role in ("check", "unfused")
+    )
+    if own := next((each for each in checks if each.schedule == winner.schedule and unfused), None):
+        result.note("over_unfused", Ratio.between(unfused[0], own))
+        result.note("speedup", Ratio.between(next((n for n in checks if n != own), own), own))
 
 
 def _trends(nights: Sequence[Night]) -> dict[tuple[str, Target], Trend]:

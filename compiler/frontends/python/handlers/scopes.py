@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from fusetune.compiler.frontends.numpy.error_state import QUIET_MODES
+from fusetune.compiler.frontends.origins import level_of_user
 from fusetune.compiler.frontends.python.handlers.table import Context, handles
-from fusetune.compiler.frontends.python.recording.segments import level_of_caller
 from fusetune.compiler.frontends.python.recording.values import (
     PASS,
     Cell,
@@ -80,7 +80,7 @@ def _warn_at(message: Any, category: Any, place: Place, names: dict[str, Any]) -
 
 
 def _warn_outside(message: Any, category: Any, callers: int) -> None:
-    warnings.warn(message, category, stacklevel=level_of_caller() + callers - 1)
+    warnings.warn(message, category, stacklevel=level_of_user() + callers - 1)
 
 
 @handles(np.errstate)

@@ -5,7 +5,6 @@ does its array work, and one thing that the world may notice. Users' text is nev
 """
 
 import re
-import sys
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -21,18 +20,6 @@ _VARIABLE = re.compile(r"(?<![\w.])v\d+\b")
 
 def variables_in(*lines: str) -> list[str]:
     return list(dict.fromkeys(_VARIABLE.findall("\n".join(lines))))
-
-
-def level_of_caller() -> int:
-    """The `stacklevel` of the first frame that is neither ours nor a segment's."""
-    frame, level = sys._getframe(1), 1
-    while frame.f_back and _is_ours(frame.f_globals):
-        frame, level = frame.f_back, level + 1
-    return level
-
-
-def _is_ours(names: dict[str, Any]) -> bool:
-    return {"MISS", "NEXT"} <= names.keys() or str(names.get("__name__")).startswith("fusetune.")
 
 
 class Recipe(NamedTuple):
