@@ -8,6 +8,7 @@ import numpy as np
 from fusetune.compiler import pipeline
 from fusetune.compiler.flow.time_tiles import largest_grid
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Argument, Value
 from fusetune.compiler.ir.dtypes import Array, DType
 from fusetune.compiler.ir.flow import Invoke, Repeat, rebuilt
 from fusetune.compiler.ir.index import Index
@@ -15,12 +16,10 @@ from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.structured import (
     ANY_LENGTH,
     DEFINED,
-    Argument,
     Barrier,
     Generic,
     Node,
     Scope,
-    Value,
     all_nodes,
 )
 from fusetune.compiler.ir.work import body_work, points

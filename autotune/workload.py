@@ -17,11 +17,12 @@ from fusetune.compiler.backend.host import host_target
 from fusetune.compiler.errors import ArgumentError, CheckError
 from fusetune.compiler.frontends.specs import ArraySpec, example_shapes
 from fusetune.compiler.fusion.fma import allow_fma
+from fusetune.compiler.ir.borders import Argument
 from fusetune.compiler.ir.dtypes import Array
 from fusetune.compiler.ir.forms import COMPLEX, as_held, from_pairs
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.sizes import bind_sizes
-from fusetune.compiler.ir.structured import Argument, may_fail
+from fusetune.compiler.ir.structured import may_fail
 from fusetune.compiler.ir.trees import flat_tuple, flatten, unflatten
 from fusetune.compiler.ir.work import is_network
 from fusetune.compiler.oracle.memory import bytes_of, interpreter_bytes, require_memory

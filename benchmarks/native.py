@@ -6,6 +6,7 @@ Both are called from Python, in turn, with a pause for the other's threads to go
 """
 
 import argparse
+import os
 import statistics
 import subprocess
 import sys
@@ -32,12 +33,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--target", default="native")
     target, ratios, loads = parser.parse_args().target, {}, []
+    installed = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # as pip leaves a package
     for name, workload in SUITE.items():
         args = workload.arguments()
         kernel = fusetune.compile(workload.function, *args)
         with tempfile.TemporaryDirectory() as folder:
             kernel.save(folder, targets=target, shared=True)
-            loads.append(float(subprocess.check_output([sys.executable, "-c", LOADING, folder])))
+            command = [sys.executable, "-c", LOADING, folder]
+            loads.append(float(subprocess.check_output(command, env=installed)))
             calls = [partial(each, *args) for each in (kernel, fusetune.load(folder))]
         np.testing.assert_array_equal(*(call() for call in calls))
         rounds = [[np.median(time_in_turn([call], 0.02)) for call in calls] for _ in range(9)]

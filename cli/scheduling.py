@@ -28,7 +28,9 @@ def pick_schedule(
 ) -> tuple[Schedule, Origin]:
     best = best or db is not None
     if sum(map(bool, (file, best, lockfile))) > 1:
-        raise ArgumentError("--schedule does not go with --lockfile, nor either with --best or --db")
+        raise ArgumentError(
+            "--schedule does not go with --lockfile, nor either with --best or --db"
+        )
     if lockfile or not (file or best or knobs):
         base, origin = checked_lookup(lockfile, cost_model).schedule(program, target)
     elif cost_model is not None:

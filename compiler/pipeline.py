@@ -35,13 +35,13 @@ from fusetune.compiler.fusion.layouts import choose_layouts
 from fusetune.compiler.fusion.reshapes import fold_reshapes
 from fusetune.compiler.fusion.setup import fixed_values, setup_ops, sparing
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.loops import (
     Block,
     View,
 )
 from fusetune.compiler.ir.program import Program
-from fusetune.compiler.ir.structured import Value
 from fusetune.compiler.ir.work import points
 from fusetune.compiler.lowering.in_place import allow_overwriting
 from fusetune.compiler.lowering.padding import pad_and_pack

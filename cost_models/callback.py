@@ -16,10 +16,11 @@ from fusetune.compiler.fusion.control import (
     frugal,
     fused_input_count,
 )
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.ops import DIVISION, ELEMENTARY, FREE, OPS, SIMPLE
 from fusetune.compiler.ir.scalar import Body
-from fusetune.compiler.ir.structured import Generic, Value
+from fusetune.compiler.ir.structured import Generic
 
 DYNAMIC_SIZE = 1024  # what a dimension counts as, if it is known only at run time
 EDGE_FEATURES = {

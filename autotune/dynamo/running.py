@@ -14,9 +14,9 @@ from fusetune.autotune.dynamo.watching import Watch
 from fusetune.compiler.frontends.torch.cutting import Part
 from fusetune.compiler.frontends.torch.reader import Input
 from fusetune.compiler.frontends.torch.tensors import borrowed, dense_order, inverse
+from fusetune.compiler.ir.borders import row_major
 from fusetune.compiler.ir.dtypes import Array
 from fusetune.compiler.ir.program import Program
-from fusetune.compiler.ir.structured import row_major
 from fusetune.compiler.runtime.kernel import Kernel
 from fusetune.compiler.runtime.origin import TUNED, Origin
 from fusetune.compiler.schedule import Schedule

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from fusetune.autotune.measuring.limits import fma_rate, level_sizes, read_rate
 from fusetune.compiler.backend.math import expand
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.program import Program
-from fusetune.compiler.ir.structured import Generic, Operand, Value, loop_name
+from fusetune.compiler.ir.structured import Generic, Operand, loop_name
 from fusetune.compiler.ir.words import DOTS
 from fusetune.compiler.ir.work import points, widest_type
 from fusetune.compiler.target import Target

@@ -137,7 +137,9 @@ class Job:
                 self._clearance = None if first.is_suspect else first
             if old and old.paces and not self._has_other_inputs:
                 pace = self._time(winner.schedule, FIXED_LOOP)
-                first = regression.verdict([pace.share or math.inf], old.paces, self._shared_threshold(old))
+                first = regression.verdict(
+                    [pace.share or math.inf], old.paces, self._shared_threshold(old)
+                )
                 self._usual_pace = None if first.is_suspect else pace
             self._log(f"the stored winner takes {duration(timing.seconds)}")
         else:
@@ -227,7 +229,9 @@ class Job:
             and not self._has_other_inputs
             and not (result.alarm and not result.alarm.is_shared)
         ):
-            self._hold_to_fixed_loop(baseline, self._usual_pace or self._time(self.schedule, FIXED_LOOP))
+            self._hold_to_fixed_loop(
+                baseline, self._usual_pace or self._time(self.schedule, FIXED_LOOP)
+            )
 
     def _hold_to_fixed_loop(self, baseline: Baseline, timing: Measurement) -> None:
         """What slows a kernel and its reference alike is drift only if it slows that loop too."""

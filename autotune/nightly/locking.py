@@ -32,7 +32,7 @@ def gather_winners(suite: Suite, store: Store, earlier: Sequence[Winner]) -> Loc
             each for each in earlier if each.identity[:2] == (program.hash, shaping_sizes(program))
         ]
         own = {each.identity: each for each in (*kept, *_stored(program, store))}
-        found |= own
+        found.update(own.items())
         untuned += [entry.name] * (not own)
     return Locked([*found.values()], untuned)
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from fusetune.compiler.flow.rewriting import Rewriter, whole
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.flow import Repeat, Update
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.ranges import is_nonnegative
@@ -18,7 +19,6 @@ from fusetune.compiler.ir.structured import (
     Operand,
     Output,
     Scope,
-    Value,
     identity_map,
     loop,
     may_fail,

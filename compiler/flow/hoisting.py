@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from fusetune.compiler.flow.rewriting import Rewriter
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.flow import Choice, Repeat, Require, rebuilt
 from fusetune.compiler.ir.structured import (
     Barrier,
@@ -16,7 +17,6 @@ from fusetune.compiler.ir.structured import (
     Node,
     Reshape,
     Scope,
-    Value,
     all_nodes,
     may_fail,
     needed_nodes,

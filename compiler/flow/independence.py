@@ -8,10 +8,11 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.flow import Choice, Invoke, Repeat, Update
 from fusetune.compiler.ir.ranges import Ranges, Span, are_apart
 from fusetune.compiler.ir.regions import Access, reach
-from fusetune.compiler.ir.structured import Barrier, Generic, Node, Value
+from fusetune.compiler.ir.structured import Barrier, Generic, Node
 
 _LATER = "later"  # the number of another step
 

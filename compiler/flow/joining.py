@@ -8,9 +8,10 @@ from dataclasses import replace
 
 from fusetune.compiler.flow.rewriting import Rewriter
 from fusetune.compiler.flow.stretches import Outline, Stretch
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.flow import rebuilt, renamed
 from fusetune.compiler.ir.program import Program
-from fusetune.compiler.ir.structured import Constant, Node, Reshape, Scope, Value, Weight
+from fusetune.compiler.ir.structured import Constant, Node, Reshape, Scope, Weight
 
 
 def join_stretches(outline: Outline, fused: Program) -> Program:

@@ -4,20 +4,12 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
+from fusetune.compiler.ir.borders import Shape, Value
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.flow import Repeat, rebuilt
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.scalar import BodyBuilder, Scalar
-from fusetune.compiler.ir.structured import (
-    Barrier,
-    Generic,
-    Node,
-    Operand,
-    Output,
-    Shape,
-    Value,
-    identity_map,
-)
+from fusetune.compiler.ir.structured import Barrier, Generic, Node, Operand, Output, identity_map
 
 
 class Rewriter:

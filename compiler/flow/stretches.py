@@ -16,18 +16,16 @@ from itertools import groupby
 
 from fusetune.compiler.flow.independence import is_independent
 from fusetune.compiler.flow.rewriting import Rewriter, whole
+from fusetune.compiler.ir.borders import Argument, Interface, Value
 from fusetune.compiler.ir.checks import unchecked
 from fusetune.compiler.ir.flow import Choice, Repeat, Update, rebuilt, renamed, typical_points
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.structured import (
-    Argument,
     Barrier,
     Constant,
-    Interface,
     Node,
     Reshape,
     Scope,
-    Value,
     Weight,
     all_nodes,
     may_fail,
@@ -81,7 +79,7 @@ def cut_into_stretches(program: Program) -> Outline:
         lines=program.interface.lines,
     )
     sizes = tuple(program.typical_values.items())
-    flat = Program(arguments, tuple(cutter.nodes), results, interface, typical_sizes=sizes)
+    flat = Program(arguments, results, interface, typical_sizes=sizes, nodes=tuple(cutter.nodes))
     loops = (node for node in all_nodes(program.nodes) if isinstance(node, Repeat))
     loops = (each for each in loops if is_independent(each, program.local_symbols))
     independent = {each.step: typical_points([each], program) for each in loops}

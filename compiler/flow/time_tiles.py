@@ -13,6 +13,7 @@ from functools import partial, reduce
 
 from fusetune.compiler.flow.rewriting import Rewriter, whole
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape, Value
 from fusetune.compiler.ir.flow import Repeat, Update, renamed
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.inlining import Inliner
@@ -26,8 +27,6 @@ from fusetune.compiler.ir.structured import (
     Operand,
     Output,
     Scope,
-    Shape,
-    Value,
     all_nodes,
     identity_map,
     loop,

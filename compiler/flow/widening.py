@@ -10,20 +10,13 @@ from fusetune.compiler.flow.folding import fold_scalar_loop
 from fusetune.compiler.flow.independence import is_independent
 from fusetune.compiler.flow.rewriting import Rewriter, whole
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.flow import Choice, Repeat, Update, renamed
 from fusetune.compiler.ir.flow_builder import speculated
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.ranges import simplify
 from fusetune.compiler.ir.scalar import BodyBuilder, Scalar, select
-from fusetune.compiler.ir.structured import (
-    Generic,
-    Node,
-    Operand,
-    Output,
-    Value,
-    loop,
-    loop_name,
-)
+from fusetune.compiler.ir.structured import Generic, Node, Operand, Output, loop, loop_name
 
 _LARGEST_STEP = 1 << 12  # elements of a tensor. Beyond that, a step fills vectors by itself.
 _FEWEST_STEPS = 4

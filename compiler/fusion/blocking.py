@@ -18,6 +18,7 @@ import numpy as np
 from fusetune.compiler.fusion.blocks import Blocks
 from fusetune.compiler.fusion.dependent_sums import DependentSum, Family, families
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape, Value
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.inlining import Inliner
 from fusetune.compiler.ir.pieces import replaced
@@ -27,8 +28,6 @@ from fusetune.compiler.ir.structured import (
     Generic,
     Operand,
     Output,
-    Shape,
-    Value,
     identity_map,
     in_order,
     loop,

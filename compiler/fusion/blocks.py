@@ -7,16 +7,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from fusetune.compiler.ir import index as ix
-from fusetune.compiler.ir.structured import (
-    Generic,
-    Operand,
-    Output,
-    Shape,
-    Value,
-    identity_map,
-    loop,
-    loop_name,
-)
+from fusetune.compiler.ir.borders import Shape, Value
+from fusetune.compiler.ir.structured import Generic, Operand, Output, identity_map, loop, loop_name
 
 _DEEPEST = 32  # producers before one another that are copied
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
 from fusetune.compiler.errors import ScheduleError
-from fusetune.compiler.ir.structured import Constant, Generic, Shape, Value
+from fusetune.compiler.ir.borders import Shape, Value
+from fusetune.compiler.ir.structured import Constant, Generic
 from fusetune.compiler.ir.work import body_work, only_moves
 from fusetune.compiler.schedule import Schedule
 

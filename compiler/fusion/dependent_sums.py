@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.inlining import Inliner
@@ -20,7 +21,6 @@ from fusetune.compiler.ir.structured import (
     Constant,
     Generic,
     Operand,
-    Value,
     identity_map,
     loop,
     loop_name,

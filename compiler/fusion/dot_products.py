@@ -21,6 +21,7 @@ from fusetune.compiler.fusion.narrow_products import (
 )
 from fusetune.compiler.fusion.setup import fixed_values, setup_ops
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.builder import identity_of
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.index import Index
@@ -28,7 +29,7 @@ from fusetune.compiler.ir.pieces import replaced
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.ranges import Span, is_nonnegative, simplify
 from fusetune.compiler.ir.scalar import Scalar, apply, select
-from fusetune.compiler.ir.structured import Generic, Node, Operand, Output, Value, loop, loop_name
+from fusetune.compiler.ir.structured import Generic, Node, Operand, Output, loop, loop_name
 from fusetune.compiler.ir.words import DOTS, JOINS
 from fusetune.compiler.schedule import DotProducts
 from fusetune.compiler.target import Target

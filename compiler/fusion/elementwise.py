@@ -12,11 +12,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from fusetune.compiler.fusion.control import Advisor, ConsumerOperand, Decision, Producer, ask
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.index import Index, call_depth
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.ranges import simplify
 from fusetune.compiler.ir.scalar import BodyBuilder, Scalar, relocate
-from fusetune.compiler.ir.structured import Constant, Generic, Node, Operand, Value, loop_name
+from fusetune.compiler.ir.structured import Constant, Generic, Node, Operand, loop_name
 from fusetune.compiler.ir.work import points
 
 # Each step of a repeated stencil multiplies the copies of the one before.

@@ -11,6 +11,7 @@ from dataclasses import replace
 from enum import Enum, auto
 from typing import TypeAlias, TypeVar
 
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.flow import map_ops
 from fusetune.compiler.ir.program import Program
@@ -23,7 +24,7 @@ from fusetune.compiler.ir.scalar import (
     Scalar,
     apply,
 )
-from fusetune.compiler.ir.structured import Generic, Value
+from fusetune.compiler.ir.structured import Generic
 
 # The mark that stays on a product which a sum may take in with an FMA.
 CONTRACTIBLE = "contractible"

@@ -14,10 +14,11 @@ from fusetune.compiler.fusion.layers import saves_traffic, why_apart
 from fusetune.compiler.fusion.setup import fixed_values
 from fusetune.compiler.fusion.siblings import can_merge, merge, merge_stages
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.products import WeightProduct, is_epilogue, weight_product
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.serialize import structure_key
-from fusetune.compiler.ir.structured import Generic, Operand, Reshape, Value, loop_name
+from fusetune.compiler.ir.structured import Generic, Operand, Reshape, loop_name
 from fusetune.compiler.ir.work import is_contraction, is_large
 
 # A kernel is worth tiling along its shared loops if they give this many tiles.

@@ -4,22 +4,12 @@ from dataclasses import replace
 
 from fusetune.compiler.fusion.grouping import Group
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Argument, Interface, Shape, Value
 from fusetune.compiler.ir.builder import ProgramBuilder
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.flow import rebuilt
 from fusetune.compiler.ir.program import Program
-from fusetune.compiler.ir.structured import (
-    DEFINED,
-    STEP,
-    Argument,
-    Constant,
-    Generic,
-    Interface,
-    Node,
-    Shape,
-    Value,
-    Weight,
-)
+from fusetune.compiler.ir.structured import DEFINED, STEP, Constant, Generic, Node, Weight
 from fusetune.compiler.ir.trees import flat_tuple
 from fusetune.compiler.schedule import Schedule
 

@@ -6,9 +6,10 @@ Anything more would need tiles of whole rows, each of which fetches all of the w
 from collections.abc import Sequence, Set
 
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.products import is_epilogue
 from fusetune.compiler.ir.program import Program
-from fusetune.compiler.ir.structured import Generic, Value, loop_name
+from fusetune.compiler.ir.structured import Generic, loop_name
 from fusetune.compiler.ir.work import is_contraction, is_large
 
 _WORTH_A_KERNEL = 256  # elements of a weight

@@ -12,6 +12,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape, Value, row_major
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.products import weight_product
 from fusetune.compiler.ir.program import Program
@@ -23,12 +24,9 @@ from fusetune.compiler.ir.structured import (
     Operand,
     Output,
     Reshape,
-    Shape,
-    Value,
     flat_index,
     loop,
     loop_name,
-    row_major,
 )
 from fusetune.compiler.ir.work import is_contraction
 

@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.forms import BFLOAT16, BFLOAT16_BITS
 from fusetune.compiler.ir.inlining import Inliner
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.scalar import READS_INPUT, READS_LOOPS, Body, Scalar
-from fusetune.compiler.ir.structured import Generic, Output, Reshape, Value, loop_name
+from fusetune.compiler.ir.structured import Generic, Output, Reshape, loop_name
 
 _FARTHEST = 4  # ops between a narrow tensor and its product
 _LONGEST_EXACT = (1 << 31) // 255**2  # products of bytes whose sum cannot leave 32 bits

@@ -14,6 +14,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape, Value, row_major
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.ranges import simplify
@@ -24,11 +25,8 @@ from fusetune.compiler.ir.structured import (
     Operand,
     Output,
     Reshape,
-    Shape,
-    Value,
     loop,
     loop_name,
-    row_major,
 )
 from fusetune.compiler.schedule import ReshapeFolding
 

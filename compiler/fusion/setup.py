@@ -4,8 +4,9 @@ from collections.abc import Set
 
 from fusetune.compiler.fusion.control import Advisor, Answer, ConsumerOperand, Producer, Refusal
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.program import Program
-from fusetune.compiler.ir.structured import Generic, Node, Reshape, Value, Weight
+from fusetune.compiler.ir.structured import Generic, Node, Reshape, Weight
 from fusetune.compiler.ir.work import only_moves
 
 _SMALL = 1 << 20  # elements. A larger result is kept only if it is no larger than what it is from.

@@ -6,8 +6,9 @@ s[i] = sum over j of e[i, j]     →     one pass that stores e and adds it up
 
 from collections.abc import Container, Sequence
 
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.scalar import BodyBuilder, Scalar, relocate
-from fusetune.compiler.ir.structured import Generic, Operand, Value
+from fusetune.compiler.ir.structured import Generic, Operand
 from fusetune.compiler.ir.work import is_contraction
 
 # Beyond these, registers and memory streams run out and one loop is slower than two.

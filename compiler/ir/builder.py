@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from fusetune.compiler.errors import InvalidProgramError
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Argument, Interface, Requirement, Shape, Value
 from fusetune.compiler.ir.dtypes import Array, DType
 from fusetune.compiler.ir.flow import Require, Update, rebuilt
 from fusetune.compiler.ir.index import Index
@@ -17,19 +18,14 @@ from fusetune.compiler.ir.ranges import Span, ends, is_nonnegative, simplify
 from fusetune.compiler.ir.scalar import READS_LOOPS, BodyBuilder, Scalar
 from fusetune.compiler.ir.structured import (
     DEFINED,
-    Argument,
     Barrier,
     Constant,
     Generic,
-    Interface,
     Node,
     Operand,
     Output,
-    Requirement,
     Reshape,
     Scope,
-    Shape,
-    Value,
     Weight,
     identity_map,
     literal,
@@ -334,7 +330,6 @@ class ProgramBuilder:
         conditions = (each._replace(condition=self.resolve(each[0])) for each in self._requirements)
         program = Program(
             tuple(self._arguments),
-            (),
             tuple(fresh),
             interface,
             tuple(updated),
@@ -342,6 +337,7 @@ class ProgramBuilder:
             tuple(
                 item for item in self._typical_sizes.items() if item[0] not in self._equal_symbols
             ),
+            nodes=(),
         )
         return self.normalised(program.with_nodes(self.nodes))
 

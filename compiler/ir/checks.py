@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.index import Index
-from fusetune.compiler.ir.structured import Barrier, Generic, Node, Value, identity_map, may_fail
+from fusetune.compiler.ir.structured import Barrier, Generic, Node, identity_map, may_fail
 
 
 def unchecked(

@@ -1,12 +1,14 @@
 """Element types."""
 
 from enum import StrEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
 
-Array = NDArray[Any]
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+Array = np.ndarray[tuple[Any, ...], np.dtype[Any]]
 
 
 class DType(StrEnum):
@@ -42,7 +44,7 @@ class DType(StrEnum):
         return member
 
     @staticmethod
-    def of(dtype: DTypeLike) -> "DType":
+    def of(dtype: "DTypeLike") -> "DType":
         """The member for a NumPy dtype, or a KeyError."""
         return _BY_NUMPY[np.dtype(dtype)]
 

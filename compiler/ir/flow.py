@@ -11,6 +11,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Self, TypeVar
 
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape, Value
 from fusetune.compiler.ir.index import Expr, Index
 from fusetune.compiler.ir.library import DIRECT
 from fusetune.compiler.ir.ranges import Span
@@ -22,8 +23,6 @@ from fusetune.compiler.ir.structured import (
     Operand,
     Reshape,
     Scope,
-    Shape,
-    Value,
     typical_count,
 )
 

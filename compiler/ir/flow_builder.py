@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir import pieces
+from fusetune.compiler.ir.borders import Shape, Value
 from fusetune.compiler.ir.builder import ProgramBuilder, identity_of
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.flow import Choice, Define, Repeat, Update, renamed
@@ -19,8 +20,6 @@ from fusetune.compiler.ir.structured import (
     Node,
     Operand,
     Scope,
-    Shape,
-    Value,
     identity_map,
     loop,
     loop_name,

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from fusetune.compiler.errors import ArgumentError
+from fusetune.compiler.ir.borders import Borders
 from fusetune.compiler.ir.dtypes import Array
-from fusetune.compiler.ir.structured import Graph
 
 BFLOAT16, COMPLEX, SIZE, UNUSED = "bf16", "complex", "size", "unused"
 BFLOAT16_BITS = 0xFFFF0000  # those of an f32 that rounding to bf16 keeps
@@ -55,7 +55,7 @@ def bfloat16() -> np.dtype[Any]:
     return dtype
 
 
-def as_held(program: Graph, arguments: Sequence[Any]) -> list[Any]:
+def as_held(program: Borders, arguments: Sequence[Any]) -> list[Any]:
     """What is neither an array nor a number, such as the description of one, stays as it is."""
     held = list(arguments)
     for number, form in program.interface.argument_forms if _fits(program, held) else ():
@@ -76,7 +76,7 @@ def as_held(program: Graph, arguments: Sequence[Any]) -> list[Any]:
     return held
 
 
-def as_seen(program: Graph, results: Sequence[Array]) -> list[Array]:
+def as_seen(program: Borders, results: Sequence[Array]) -> list[Array]:
     seen = list(results)
     for number, form in program.interface.result_forms:
         held = results[number]
@@ -84,13 +84,13 @@ def as_seen(program: Graph, results: Sequence[Array]) -> list[Array]:
     return seen
 
 
-def converts(program: Graph) -> bool:
+def converts(program: Borders) -> bool:
     """Whether Python sees some argument or result in other memory than the program's."""
     forms = program.interface.argument_forms + program.interface.result_forms
     return any(form != COMPLEX for _, form in forms)
 
 
-def _pairs(program: Graph, number: int, given: Any) -> Any:
+def _pairs(program: Borders, number: int, given: Any) -> Any:
     """An array that is pairs already stays as it is."""
     if not isinstance(given, np.ndarray | np.generic | complex | float | int):
         return given
@@ -106,7 +106,7 @@ def _pairs(program: Graph, number: int, given: Any) -> Any:
     raise ArgumentError(f"{name} has dtype {array.dtype}, but {program.name} needs {wanted}")
 
 
-def _fits(program: Graph, arguments: Sequence[Any]) -> bool:
+def _fits(program: Borders, arguments: Sequence[Any]) -> bool:
     """If it does not, the check of sizes says how many are wanted."""
     return len(arguments) == len(program.arguments)
 

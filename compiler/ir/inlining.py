@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
+from fusetune.compiler.ir.borders import Shape, Value
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.scalar import BodyBuilder, Scalar, relocate
-from fusetune.compiler.ir.structured import Generic, Operand, Output, Shape, Value
+from fusetune.compiler.ir.structured import Generic, Operand, Output
 
 
 class Inliner:

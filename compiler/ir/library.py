@@ -21,8 +21,8 @@ import numpy as np
 
 from fusetune.compiler.errors import CheckError
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.dtypes import Array
-from fusetune.compiler.ir.structured import Value
 
 _TRANSFORMS = "fft ifft rfft irfft hfft ihfft fft2 ifft2 rfft2 irfft2 fftn ifftn rfftn irfftn"
 FUNCTIONS = {

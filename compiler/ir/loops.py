@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape, row_major
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.ranges import Ranges, Span, is_nonnegative
-from fusetune.compiler.ir.structured import Generic, Shape, flat_index, loop_name, row_major
+from fusetune.compiler.ir.structured import Generic, flat_index, loop_name
 from fusetune.compiler.schedule import Tail
 
 BufferKind: TypeAlias = Literal[

@@ -12,19 +12,12 @@ from functools import reduce
 from itertools import accumulate
 
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape, Value
 from fusetune.compiler.ir.builder import ProgramBuilder
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.ranges import Ranges, Span, is_nonnegative, simplify
 from fusetune.compiler.ir.scalar import BodyBuilder, Scalar, select
-from fusetune.compiler.ir.structured import (
-    Generic,
-    Operand,
-    Shape,
-    Value,
-    identity_map,
-    loop,
-    loop_name,
-)
+from fusetune.compiler.ir.structured import Generic, Operand, identity_map, loop, loop_name
 
 
 def concatenate(builder: ProgramBuilder, values: Sequence[Value], axis: int) -> Value:

@@ -4,12 +4,12 @@ import json
 from collections import Counter
 from typing import NamedTuple
 
+from fusetune.compiler.ir.borders import Argument, Shape, Value
 from fusetune.compiler.ir.flow import Choice, Define, Invoke, Repeat, Require, Update
 from fusetune.compiler.ir.ops import OPS
 from fusetune.compiler.ir.scalar import MAY_CONTRACT, Instruction
 from fusetune.compiler.ir.structured import (
     FOREVER,
-    Argument,
     Barrier,
     Constant,
     Generic,
@@ -17,8 +17,6 @@ from fusetune.compiler.ir.structured import (
     Node,
     Reshape,
     Scope,
-    Shape,
-    Value,
     Weight,
     loop_name,
 )

@@ -3,7 +3,8 @@
 from collections.abc import Container
 from typing import NamedTuple
 
-from fusetune.compiler.ir.structured import Generic, Operand, Value, loop_name
+from fusetune.compiler.ir.borders import Value
+from fusetune.compiler.ir.structured import Generic, Operand, loop_name
 from fusetune.compiler.ir.work import is_contraction
 
 

@@ -9,10 +9,11 @@ import numpy as np
 
 from fusetune.compiler.errors import ArgumentError
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Argument
 from fusetune.compiler.ir.dtypes import Array
 from fusetune.compiler.ir.printer import print_program, print_type
 from fusetune.compiler.ir.serialize import program_from_json, program_hash, program_to_json
-from fusetune.compiler.ir.structured import Argument, Graph, Node, Weight
+from fusetune.compiler.ir.structured import Graph, Node, Weight
 
 
 class Program(Graph):

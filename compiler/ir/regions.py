@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.ranges import (
     Ranges,
@@ -17,7 +18,7 @@ from fusetune.compiler.ir.ranges import (
     union,
     upper_bound,
 )
-from fusetune.compiler.ir.structured import Generic, Operand, Shape, loop, loop_name
+from fusetune.compiler.ir.structured import Generic, Operand, loop, loop_name
 
 Box = tuple[Span, ...]
 Access = tuple[Shape | None, Shape]  # a map, and the bounds of its loops

@@ -11,25 +11,21 @@ from typing import Any, TypeVar
 
 from fusetune.compiler.errors import FormatError, InvalidProgramError
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Argument, Interface, Requirement, Shape, Value
 from fusetune.compiler.ir.dtypes import Array, DType
 from fusetune.compiler.ir.flow import BARRIERS, parts_of
 from fusetune.compiler.ir.index import Expr, Index
 from fusetune.compiler.ir.scalar import READS_LOOPS, Body, Instruction
 from fusetune.compiler.ir.structured import (
-    Argument,
     Barrier,
     Constant,
     Generic,
     Graph,
-    Interface,
     Node,
     Operand,
     Output,
-    Requirement,
     Reshape,
     Scope,
-    Shape,
-    Value,
     Weight,
     literal,
     loop_name,
@@ -182,14 +178,15 @@ def _read_program(data: Any, cls: type[G]) -> G:
     trees = read_tree(data["parameters"]), read_tree(data["returns"])
     labels = (tuple((int(n), str(text)) for n, text in data.get(name, ())) for name in _LABELS)
     weights = iter(data.get("weights", ()))
+    nodes = tuple([_read_node(node, values, weights) for node in data["nodes"]])
     return cls(
         tuple(Argument(values[n], _read_map(strides)) for n, strides in data["arguments"]),
-        tuple([_read_node(node, values, weights) for node in data["nodes"]]),
         tuple(values[n] for n in data["results"]),
         Interface(data["name"], tuple(data["argument_names"]), *trees, *labels),
         tuple(data["updated"]),
         tuple(Requirement(_read_index(each), message) for each, message in data["requirements"]),
         tuple((name, int(size)) for name, size in data["typical_sizes"].items()),
+        nodes=nodes,
     )
 
 

@@ -6,14 +6,14 @@ import numpy as np
 
 from fusetune.compiler.errors import ArgumentError
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Borders, Value
 from fusetune.compiler.ir.dtypes import Array
 from fusetune.compiler.ir.index import Call, Index
-from fusetune.compiler.ir.structured import Graph, Value
 
 Sizes = tuple[tuple[str, int], ...]  # a value for each of a program's symbols
 
 
-def bind_sizes(program: Graph, arrays: Sequence[Array]) -> dict[str, int]:
+def bind_sizes(program: Borders, arrays: Sequence[Array]) -> dict[str, int]:
     """The value of each symbol. Strides give values, but whether a layout fits is not checked."""
     if len(arrays) != (count := len(program.arguments)):
         plural = "" if count == 1 else "s"
@@ -55,7 +55,7 @@ def bind_sizes(program: Graph, arrays: Sequence[Array]) -> dict[str, int]:
     return sizes
 
 
-def _check_type(program: Graph, name: str, value: Value, array: object) -> None:
+def _check_type(program: Borders, name: str, value: Value, array: object) -> None:
     needs = f"but {program.name} needs"
     if not isinstance(array, np.ndarray | np.generic):
         raise ArgumentError(f"{name} is of type {type(array).__name__}, {needs} a NumPy array")

@@ -11,14 +11,12 @@ from typing import NamedTuple, Self, TypeAlias
 import numpy as np
 
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Borders, Shape, Value
 from fusetune.compiler.ir.dtypes import Array, DType
 from fusetune.compiler.ir.index import Expr, Index
 from fusetune.compiler.ir.ops import OPS
 from fusetune.compiler.ir.ranges import Span
 from fusetune.compiler.ir.scalar import READS_INPUT, READS_LOOPS, Body, BodyBuilder, relocate
-from fusetune.compiler.ir.trees import Tree
-
-Shape: TypeAlias = tuple[Index, ...]
 
 COMBINERS = frozenset(op.name for op in OPS.values() if op.combines)
 # The combiner of a reduction that cannot be reordered: the body reads the value so far with
@@ -44,10 +42,6 @@ def reduced_map(rank: int, axes: Sequence[int], keepdims: bool) -> Shape:
     return tuple(0 if a in axes else loop(a) for a in range(rank) if keepdims or a not in axes)
 
 
-def row_major(shape: Shape) -> Shape:
-    return tuple(ix.product(shape[axis + 1 :]) for axis in range(len(shape)))
-
-
 @lru_cache(4096)
 def flat_index(indices: Shape, strides: Shape) -> Index:
     return ix.recombined(ix.total(i * n for i, n in zip(indices, strides, strict=True)))
@@ -65,21 +59,6 @@ def neutral_element(combiner: str, dtype: DType) -> float:
     if dtype.is_integer:
         return np.iinfo(dtype.numpy).min if is_maximum else np.iinfo(dtype.numpy).max
     return (-math.inf if is_maximum else math.inf) if dtype.is_float else not is_maximum
-
-
-class Value(NamedTuple):
-    """A tensor. A dimension is a number, or an expression of the symbols n0, n1, …"""
-
-    id: int
-    dtype: DType
-    shape: Shape
-
-    @property
-    def size(self) -> Index:
-        return ix.product(self.shape)
-
-    def __str__(self) -> str:
-        return f"%{self.id}"
 
 
 class Operand(NamedTuple):
@@ -402,33 +381,6 @@ def literal(result: Value, data: bytes) -> Constant | Weight:
     return Weight(result, constant.array) if is_weight(result.dtype, count) else constant
 
 
-class Argument(NamedTuple):
-    value: Value
-    strides: Shape | None = None  # in elements; None is row-major
-
-
-class Requirement(NamedTuple):
-    """A condition on the symbolic sizes that each call checks: `index >= 0`."""
-
-    condition: Index
-    message: str
-
-
-@dataclass(frozen=True)
-class Interface:
-    """How Python sees a program. It has no effect on what is computed, or on the hash."""
-
-    name: str
-    argument_names: tuple[str, ...]
-    parameters: Tree  # how the positional arguments of a call hold the program's arguments
-    returns: Tree
-    layers: tuple[tuple[int, str], ...] = ()  # by an op's id: where in a model it comes from
-    # By position: those that Python sees in another form, of which `forms.py` has the list.
-    argument_forms: tuple[tuple[int, str], ...] = ()
-    result_forms: tuple[tuple[int, str], ...] = ()
-    lines: tuple[tuple[int, str], ...] = ()  # by an op's id: FILE:LINE. JSON does not keep them.
-
-
 STEP, DEFINED = "k", "m"  # how the name of a local symbol begins: a loop's, or one from data
 FOREVER = 1 << 62  # the count of a loop that only its own condition ends
 ANY_LENGTH = 1 << 40  # the most of a symbol that nothing else bounds
@@ -449,28 +401,10 @@ def typical_value(name: str, span: Span, values: Mapping[str, int]) -> int:
 
 
 @dataclass(frozen=True)
-class Graph:
+class Graph(Borders):
     """What to compute. Results are distinct, and each is an op's result or a reshape of one."""
 
-    arguments: tuple[Argument, ...]
-    nodes: tuple[Node, ...]
-    results: tuple[Value, ...]
-    interface: Interface = field(compare=False)
-    # The arguments that are overwritten, in this order, by the last results.
-    updated: tuple[int, ...] = ()
-    requirements: tuple[Requirement, ...] = ()
-    # A typical value for each symbol. It guides the schedule and never limits a call.
-    typical_sizes: tuple[tuple[str, int], ...] = ()
-
-    @property
-    def name(self) -> str:
-        return self.interface.name
-
-    @property
-    def signature(self) -> str:
-        """Such as "f32[64,197], f32[197]"."""
-        values = (argument.value for argument in self.arguments)
-        return ", ".join(f"{each.dtype}[{','.join(map(str, each.shape))}]" for each in values)
+    nodes: tuple[Node, ...] = field(kw_only=True)
 
     @cached_property
     def ops(self) -> tuple[Generic, ...]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from fusetune.compiler.errors import InvalidProgramError
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.flow import Choice, Define, Invoke, Repeat, Require, Update
 from fusetune.compiler.ir.index import Expr, Index
@@ -27,7 +28,6 @@ from fusetune.compiler.ir.structured import (
     Output,
     Reshape,
     Scope,
-    Value,
     Weight,
     identity_map,
     loop,

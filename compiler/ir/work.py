@@ -3,11 +3,12 @@
 from functools import lru_cache
 
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.ops import OPS
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.scalar import Body, Instruction
-from fusetune.compiler.ir.structured import Constant, Generic, Value, loop_name
+from fusetune.compiler.ir.structured import Constant, Generic, loop_name
 
 _LARGE_BYTES = 256 << 10
 _NETWORK_REDUCTIONS = 16

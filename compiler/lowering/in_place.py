@@ -7,12 +7,13 @@ allows it, a call may hand over the same array for both, and so save a copy.
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from fusetune.compiler.ir.borders import Shape, Value
 from fusetune.compiler.ir.flow import Update
 from fusetune.compiler.ir.loops import Block, Buffer, Compute, Loop, View, When, map_computes, walk
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.ranges import Ranges
 from fusetune.compiler.ir.regions import may_overlap, operand_region
-from fusetune.compiler.ir.structured import Operand, Shape, Value, may_fail
+from fusetune.compiler.ir.structured import Operand, may_fail
 from fusetune.compiler.lowering.piecewise import split_pieces
 from fusetune.compiler.lowering.tile_ops import output_region
 from fusetune.compiler.lowering.tiling import depth_of

@@ -12,12 +12,13 @@ import math
 from dataclasses import replace
 
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.loops import Block, Buffer, Compute, Loop, Statement, View, When, guarded
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.ranges import Ranges, Span, image, upper_bound
 from fusetune.compiler.ir.regions import Box, largest_size, operand_region
-from fusetune.compiler.ir.structured import Operand, Shape, loop_name
+from fusetune.compiler.ir.structured import Operand, loop_name
 from fusetune.compiler.lowering.padding_values import padding_values
 from fusetune.compiler.lowering.tile_ops import copy, fill, tile_view
 from fusetune.compiler.lowering.tiling import depth_of

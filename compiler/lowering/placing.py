@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from fusetune.compiler.flow.stretches import Outline, Stretch
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Value, row_major
 from fusetune.compiler.ir.flow import Choice, Define, Invoke, Repeat, Require, Update
 from fusetune.compiler.ir.library import symbols_of
 from fusetune.compiler.ir.loops import Block, Buffer, Compute, View, map_computes
@@ -19,11 +20,9 @@ from fusetune.compiler.ir.structured import (
     Constant,
     Node,
     Scope,
-    Value,
     flat_index,
     loop_name,
     may_fail,
-    row_major,
     typical_count,
 )
 from fusetune.compiler.lowering.commands import (

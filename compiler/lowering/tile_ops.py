@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape, Value
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.loops import Buffer, Compute, View
 from fusetune.compiler.ir.ranges import Span
 from fusetune.compiler.ir.regions import Box
 from fusetune.compiler.ir.scalar import Body, Instruction
-from fusetune.compiler.ir.structured import Generic, Operand, Output, Shape, Value, identity_map
+from fusetune.compiler.ir.structured import Generic, Operand, Output, identity_map
 from fusetune.compiler.planning.kernels import tile_strides
 
 # A float sum adds this many terms one after another, and no more, to keep its error small.

@@ -11,10 +11,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.loops import Block, Buffer, Compute, Loop, Statement, View, guarded
 from fusetune.compiler.ir.ranges import Ranges, Span
 from fusetune.compiler.ir.regions import Box, largest_size
-from fusetune.compiler.ir.structured import Value, neutral_element
+from fusetune.compiler.ir.structured import neutral_element
 from fusetune.compiler.lowering.sweeping import swept
 from fusetune.compiler.lowering.tile_ops import (
     LONGEST_RUN,

@@ -9,9 +9,10 @@ from numpy.lib.stride_tricks import as_strided
 
 from fusetune.compiler.errors import InvalidProgramError
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape
 from fusetune.compiler.ir.dtypes import Array
 from fusetune.compiler.ir.index import Call, Index
-from fusetune.compiler.ir.structured import Shape, loop_name
+from fusetune.compiler.ir.structured import loop_name
 
 _CALLS = {"//": np.floor_divide, "%": np.remainder, "min": np.minimum, "max": np.maximum}
 

@@ -8,12 +8,13 @@ import numpy as np
 
 from fusetune.compiler.errors import CheckError
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.dtypes import Array
 from fusetune.compiler.ir.flow import Choice, Define, Invoke, Repeat, Require, Update
 from fusetune.compiler.ir.library import after_call
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.sizes import bind_sizes
-from fusetune.compiler.ir.structured import Constant, Generic, Node, Reshape, Scope, Value, Weight
+from fusetune.compiler.ir.structured import Constant, Generic, Node, Reshape, Scope, Weight
 from fusetune.compiler.oracle.arithmetic import Arithmetic, Plain, T
 from fusetune.compiler.oracle.generic import OpInterpreter
 from fusetune.compiler.oracle.grid import Grid

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping
 
 from fusetune.compiler.errors import ArgumentError
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.program import Program
-from fusetune.compiler.ir.structured import Barrier, Generic, Reshape, Scope, Value
+from fusetune.compiler.ir.structured import Barrier, Generic, Reshape, Scope
 
 
 def machine_bytes() -> int:

@@ -11,17 +11,11 @@ import numpy as np
 from fusetune.compiler.errors import ArgumentError, CheckError
 from fusetune.compiler.flow.rewriting import Rewriter, rewrite_loops
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Argument, row_major
 from fusetune.compiler.ir.dtypes import Array
 from fusetune.compiler.ir.flow import Define, Repeat, Require
 from fusetune.compiler.ir.program import Program
-from fusetune.compiler.ir.structured import (
-    ANY_LENGTH,
-    FOREVER,
-    Argument,
-    Node,
-    all_nodes,
-    row_major,
-)
+from fusetune.compiler.ir.structured import ANY_LENGTH, FOREVER, Node, all_nodes
 from fusetune.compiler.oracle.interpreter import interpret
 from fusetune.compiler.oracle.memory import interpreter_bytes, require_memory
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.loops import Buffer, BufferKind, View
 from fusetune.compiler.ir.program import Program
-from fusetune.compiler.ir.structured import Constant, Generic, Reshape, Value
+from fusetune.compiler.ir.structured import Constant, Generic, Reshape
 
 
 def assign_buffers(

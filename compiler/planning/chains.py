@@ -6,11 +6,12 @@ from typing import NamedTuple
 from fusetune.compiler.fusion.grouping import Group
 from fusetune.compiler.fusion.layers import ROWS_FOR_A_FETCH
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape
 from fusetune.compiler.ir.loops import Nest
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.ranges import Span
 from fusetune.compiler.ir.regions import producer_boxes
-from fusetune.compiler.ir.structured import Shape, loop_name
+from fusetune.compiler.ir.structured import loop_name
 from fusetune.compiler.ir.work import is_contraction
 from fusetune.compiler.planning.sweeps import Sweep
 from fusetune.compiler.target import Target

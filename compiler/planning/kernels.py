@@ -7,20 +7,13 @@ from functools import cache, cached_property, lru_cache
 
 from fusetune.compiler.fusion.grouping import Group
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape, Value, row_major
 from fusetune.compiler.ir.loops import Loop, Nest
 from fusetune.compiler.ir.products import weight_product
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.ranges import Span
 from fusetune.compiler.ir.regions import Box, largest_size, producer_boxes
-from fusetune.compiler.ir.structured import (
-    Generic,
-    Shape,
-    Value,
-    flat_index,
-    identity_map,
-    loop_name,
-    row_major,
-)
+from fusetune.compiler.ir.structured import Generic, flat_index, identity_map, loop_name
 from fusetune.compiler.ir.work import body_work, is_contraction
 from fusetune.compiler.planning.caching import prefetches, streams, touched_bytes
 from fusetune.compiler.planning.chains import chain_of

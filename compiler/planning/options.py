@@ -12,9 +12,10 @@ from fusetune.compiler.fusion.blocking import longest_dependence
 from fusetune.compiler.fusion.control import Decision
 from fusetune.compiler.fusion.narrow_products import has_narrow_products
 from fusetune.compiler.fusion.reshapes import only_drops_unit_dims
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.serialize import structure_key
-from fusetune.compiler.ir.structured import Generic, Reshape, Value
+from fusetune.compiler.ir.structured import Generic, Reshape
 from fusetune.compiler.ir.work import body_work, is_contraction, widest_type
 from fusetune.compiler.planning.caching import touched_bytes
 from fusetune.compiler.planning.kernels import KernelPlan

@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 from fusetune.compiler.fusion.grouping import Group
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.ranges import Span, lower_bound, upper_bound
 from fusetune.compiler.ir.regions import producer_boxes
-from fusetune.compiler.ir.structured import Generic, Operand, Value, loop, loop_name
+from fusetune.compiler.ir.structured import Generic, Operand, loop, loop_name
 
 _FARTHEST = 64  # rows between a reader's own and one that it reads
 

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from fusetune.compiler.errors import ArgumentError
+from fusetune.compiler.ir.borders import Borders
 from fusetune.compiler.ir.dtypes import Array
-from fusetune.compiler.ir.structured import Graph
 
 _MOST_WORK = 10_000  # an exact answer can take exponential time
 
@@ -16,7 +16,7 @@ class OverlapError(ArgumentError):
     """An argument that is written shares memory with an argument."""
 
 
-def check_writes(program: Graph, arrays: Sequence[Array]) -> None:
+def check_writes(program: Borders, arrays: Sequence[Array]) -> None:
     names = program.interface.argument_names
     for number in program.updated:
         flags = arrays[number].flags

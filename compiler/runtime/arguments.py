@@ -8,9 +8,9 @@ import numpy as np
 from fusetune.compiler.errors import ArgumentError
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir import trees
+from fusetune.compiler.ir.borders import Argument, Borders, row_major
 from fusetune.compiler.ir.dtypes import Array
 from fusetune.compiler.ir.sizes import bind_sizes
-from fusetune.compiler.ir.structured import Argument, Graph, row_major
 from fusetune.compiler.ir.trees import Branch, Static, Tree
 
 
@@ -20,7 +20,7 @@ def is_variable(item: Any) -> bool:
 
 
 def match_leaves(
-    program: Graph, args: tuple[Any, ...], kwargs: dict[str, Any], leaves: Sequence[Any]
+    program: Borders, args: tuple[Any, ...], kwargs: dict[str, Any], leaves: Sequence[Any]
 ) -> tuple[list[int], list[int]]:
     """Which leaves are the program's arguments, and which are numbers that it has built in."""
     name, wanted = program.name, program.interface.parameters
@@ -56,7 +56,7 @@ def match_leaves(
     return passed, pinned
 
 
-def misfits(program: Graph, arrays: Sequence[Array]) -> list[int]:
+def misfits(program: Borders, arrays: Sequence[Array]) -> list[int]:
     """The arguments that lie in memory in another way than the program's code expects."""
     sizes = bind_sizes(program, arrays)
 

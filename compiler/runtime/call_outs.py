@@ -7,11 +7,12 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.dtypes import Array
 from fusetune.compiler.ir.flow import Invoke
 from fusetune.compiler.ir.library import after_call, native_draw, prepared, symbols_of
 from fusetune.compiler.ir.program import Program
-from fusetune.compiler.ir.structured import Value, all_nodes
+from fusetune.compiler.ir.structured import all_nodes
 
 _MOST_TABLES = 64
 

@@ -13,7 +13,6 @@ from fusetune.autotune.measuring.bench import Bench
 from fusetune.autotune.measuring.worker import Worker
 from fusetune.autotune.runs.run import winner_of
 from fusetune.autotune.search.space import Space
-from fusetune.autotune.search.study import Study
 from fusetune.autotune.workload import Workload
 from fusetune.compiler import pipeline
 from fusetune.compiler.backend.host import host_target

@@ -55,6 +55,14 @@ def test_each_kernel_has_its_lines_bytes_and_operations(cli):
     )
 
 
+def test_the_lines_of_an_mlir_file(cli):
+    path = Path(__file__).parents[2] / "examples/mlir/attention.mlir"
+    (program,) = cli.json(f"profile {path} --edge *=materialise")["programs"]
+    text = path.read_text().splitlines()
+    shown = [text[number - 1] for each in program["kernels"] for number in lines(each)]
+    assert sum("linalg.batch_matmul" in each for each in shown) == 2
+
+
 def test_the_table_and_the_page(cli):
     assert "s.py:3-4" in cli.out(f"{LINE} --html p.html")
     page = Path("p.html").read_text()

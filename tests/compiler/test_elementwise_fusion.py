@@ -8,9 +8,10 @@ from fusetune.compiler.errors import ScheduleError
 from fusetune.compiler.fusion.control import accept_all, operand_limit, scheduled
 from fusetune.compiler.fusion.elementwise import fuse_elementwise
 from fusetune.compiler.fusion.fma import allow_fma
+from fusetune.compiler.ir.borders import Interface
 from fusetune.compiler.ir.builder import ProgramBuilder
 from fusetune.compiler.ir.dtypes import DType
-from fusetune.compiler.ir.structured import Interface, Operand, identity_map
+from fusetune.compiler.ir.structured import Operand, identity_map
 from fusetune.compiler.ir.trees import flat_tuple
 from fusetune.compiler.ir.verifier import verify
 from fusetune.compiler.oracle.interpreter import interpret

@@ -13,9 +13,9 @@ from support.stages import traced
 from fusetune.autotune.tracing import trace
 from fusetune.compiler.backend.host import cgroup_cores, host_target
 from fusetune.compiler.errors import ArgumentError, CheckError
+from fusetune.compiler.ir.borders import Interface
 from fusetune.compiler.ir.builder import ProgramBuilder
 from fusetune.compiler.ir.dtypes import DType
-from fusetune.compiler.ir.structured import Interface
 from fusetune.compiler.ir.trees import flat_tuple
 from fusetune.compiler.runtime.kernel import Kernel
 from fusetune.compiler.schedule import Schedule

@@ -131,7 +131,7 @@ def test_loading_needs_no_llvm(built):
 import sys, numpy as np, fusetune
 layer = fusetune.load({str(built[0])!r}, "layer")
 y, _ = layer(np.ones((3, 70), "f4"), np.arange(3), np.float32(1))
-print(y.shape, "llvmlite" in sys.modules)
+print(y.shape, any(each in sys.modules for each in ("llvmlite", "fusetune.compiler.ir.ops")))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "(3, 40) False\n"
 

@@ -5,11 +5,11 @@ import pytest
 from support.stages import NEON
 
 import fusetune
-from fusetune.autotune.shipping import nearest
 from fusetune.autotune.learning import calibration
 from fusetune.autotune.learning.promotion import Challenge
 from fusetune.autotune.measuring import limits
 from fusetune.autotune.measuring.machines import narrowed
+from fusetune.autotune.shipping import nearest
 from fusetune.compiler.backend.host import host_target
 from fusetune.cost_models.evaluate import Scores
 from fusetune.cost_models.figures import NOMINAL, Figures, figures_of, keep_figures

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from fusetune.compiler.ir.borders import Interface
 from fusetune.compiler.ir.builder import ProgramBuilder
 from fusetune.compiler.ir.dtypes import DType
-from fusetune.compiler.ir.structured import Interface, Operand, identity_map
+from fusetune.compiler.ir.structured import Operand, identity_map
 from fusetune.compiler.ir.trees import flat_tuple
 from fusetune.compiler.ir.verifier import verify
 

@@ -10,6 +10,7 @@ from ir.sketch import build, d0, d1, d2, finish, pointwise, take, uniform
 
 from fusetune.compiler.errors import ArgumentError, FormatError, InvalidProgramError
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Interface, Value
 from fusetune.compiler.ir.builder import ProgramBuilder
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.printer import print_op
@@ -17,7 +18,7 @@ from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.scalar import Body, Instruction, apply, select
 from fusetune.compiler.ir.serialize import structure_key
 from fusetune.compiler.ir.sizes import bind_sizes
-from fusetune.compiler.ir.structured import Interface, Operand, Output, Value
+from fusetune.compiler.ir.structured import Operand, Output
 from fusetune.compiler.ir.trees import flatten
 from fusetune.compiler.ir.verifier import verify
 

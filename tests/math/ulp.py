@@ -13,11 +13,11 @@ import numpy as np
 import scipy.special
 
 import fusetune
+from fusetune.compiler.ir.borders import Interface
 from fusetune.compiler.ir.builder import ProgramBuilder
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.ops import OPS
 from fusetune.compiler.ir.scalar import apply
-from fusetune.compiler.ir.structured import Interface
 from fusetune.compiler.ir.trees import flat_tuple
 
 UNARY = [

@@ -11,7 +11,7 @@ from support.upstream import Compiled, mlir_opt, needs_upstream
 
 import fusetune
 from fusetune.compiler.backend.linalg import print_mlir
-from fusetune.compiler.ir.structured import Requirement
+from fusetune.compiler.ir.borders import Requirement
 from fusetune.compiler.oracle.interpreter import interpret
 
 pytestmark = needs_upstream

@@ -8,7 +8,6 @@ from support.training_data import HOST, SCHEDULES, fill
 
 from fusetune.autotune.learning import promotion, training
 from fusetune.autotune.nightly import retraining as retraining
-from fusetune.cost_models.evaluate import Scores
 from fusetune.cost_models.learned import LearnedModel, built_in_file
 from fusetune.db.store import Store
 

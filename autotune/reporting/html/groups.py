@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from fusetune.autotune.reporting.describing import work_of
-from fusetune.compiler.ir.structured import Reshape, Value
+from fusetune.compiler.ir.borders import Value
+from fusetune.compiler.ir.structured import Reshape
 from fusetune.compiler.pipeline import Plan
 
 _MOST_KERNELS, _MOST_PASSES = 24, 5

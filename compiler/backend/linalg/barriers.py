@@ -7,11 +7,12 @@ from fusetune.compiler.backend.linalg.syntax import listed
 from fusetune.compiler.backend.linalg.writer import MlirWriter, Tensor
 from fusetune.compiler.errors import FusetuneError
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape, Value
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.flow import Choice, Define, Invoke, Repeat, Require, Update
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.ranges import simplify
-from fusetune.compiler.ir.structured import FOREVER, Barrier, Node, Shape, Value, loop_name
+from fusetune.compiler.ir.structured import FOREVER, Barrier, Node, loop_name
 
 WriteNodes: TypeAlias = Callable[[MlirWriter, Iterable[Node]], None]
 

@@ -7,8 +7,9 @@ from fusetune.compiler.backend.linalg.generic import write_generic
 from fusetune.compiler.backend.linalg.syntax import elements, listed, quoted, symbol
 from fusetune.compiler.backend.linalg.writer import MlirWriter, Tensor
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape
 from fusetune.compiler.ir.program import Program
-from fusetune.compiler.ir.structured import Barrier, Constant, Generic, Node, Reshape, Shape, Weight
+from fusetune.compiler.ir.structured import Barrier, Constant, Generic, Node, Reshape, Weight
 
 
 def print_mlir(program: Program, tags: Mapping[int, str] | None = None) -> str:

@@ -14,6 +14,7 @@ from fusetune.compiler.backend.linalg.syntax import (
 )
 from fusetune.compiler.backend.linalg.writer import MlirWriter, Tensor
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.ranges import is_nonnegative
@@ -23,7 +24,6 @@ from fusetune.compiler.ir.structured import (
     Generic,
     Operand,
     Output,
-    Shape,
     identity_map,
     loop,
     neutral_element,

@@ -6,9 +6,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape
 from fusetune.compiler.ir.dtypes import Array, DType
 from fusetune.compiler.ir.index import Call, Index
-from fusetune.compiler.ir.structured import Constant, Shape, loop_name
+from fusetune.compiler.ir.structured import Constant, loop_name
 
 _MOST_LISTED_ELEMENTS = 64
 _AFFINE_CALLS = {"//": "floordiv", "%": "mod"}

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from fusetune.compiler.backend.linalg import syntax
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape, Value
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.index import Call, Index
-from fusetune.compiler.ir.structured import Shape, Value
 
 
 class Tensor(NamedTuple):

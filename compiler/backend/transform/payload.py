@@ -7,18 +7,10 @@ from typing import TypeVar
 
 from fusetune.compiler.flow.joining import join_and_rename
 from fusetune.compiler.flow.stretches import Outline
+from fusetune.compiler.ir.borders import Shape, Value
 from fusetune.compiler.ir.flow import renamed
 from fusetune.compiler.ir.program import Program
-from fusetune.compiler.ir.structured import (
-    Generic,
-    Node,
-    Operand,
-    Output,
-    Reshape,
-    Shape,
-    Value,
-    in_order,
-)
+from fusetune.compiler.ir.structured import Generic, Node, Operand, Output, Reshape, in_order
 from fusetune.compiler.planning.kernels import KernelPlan
 
 _Use = TypeVar("_Use", Operand, Output)

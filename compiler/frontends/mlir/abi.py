@@ -19,7 +19,7 @@ from fusetune.compiler.frontends.mlir.syntax import (
     Op,
     Type,
 )
-from fusetune.compiler.ir.structured import Value
+from fusetune.compiler.ir.borders import Value
 
 _ASYNC, _FENCE = "$async", "!hal.fence"
 

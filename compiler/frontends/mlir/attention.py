@@ -14,9 +14,10 @@ from fusetune.compiler.frontends.mlir.generic import bounds_of, deliver
 from fusetune.compiler.frontends.mlir.syntax import Op
 from fusetune.compiler.frontends.mlir.values import Yield
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape, Value
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.scalar import Scalar, apply, select
-from fusetune.compiler.ir.structured import Shape, Value, identity_map, loop
+from fusetune.compiler.ir.structured import identity_map, loop
 
 
 class _Tensor(NamedTuple):

@@ -11,11 +11,12 @@ from fusetune.compiler.frontends.mlir.function import Item, Reader
 from fusetune.compiler.frontends.mlir.memory import Allocation, Memref
 from fusetune.compiler.frontends.mlir.syntax import Name, Op
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape, Value
 from fusetune.compiler.ir.flow import renamed
 from fusetune.compiler.ir.flow_builder import close_branch, close_loop
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.scalar import Scalar
-from fusetune.compiler.ir.structured import STEP, Scope, Shape, Value, identity_map
+from fusetune.compiler.ir.structured import STEP, Scope, identity_map
 
 # From the number of a step, or those of a nest of loops, and the carried items to the next ones.
 Step: TypeAlias = Callable[[Any, list[Any]], Sequence[Item]]

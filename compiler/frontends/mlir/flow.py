@@ -8,8 +8,8 @@ from fusetune.compiler.frontends.mlir.function import Item, Reader, Rule
 from fusetune.compiler.frontends.mlir.slices import Slice
 from fusetune.compiler.frontends.mlir.syntax import Op
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape, Value
 from fusetune.compiler.ir.scalar import Scalar
-from fusetune.compiler.ir.structured import Shape, Value
 
 
 def _result_shape(reader: Reader, op: Op, rest: Sequence[Scalar]) -> Shape:

@@ -15,10 +15,10 @@ from fusetune.compiler.frontends.mlir.values import Values
 from fusetune.compiler.frontends.specs import DEFAULT_EXAMPLE
 from fusetune.compiler.ir import forms
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Interface, Shape, Value
 from fusetune.compiler.ir.dtypes import Array, DType
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.scalar import Scalar
-from fusetune.compiler.ir.structured import Interface, Shape, Value
 from fusetune.compiler.ir.trees import Static, flat_tuple
 from fusetune.compiler.ir.verifier import verify
 
@@ -105,7 +105,7 @@ class Reader(Values):
         for op in ops:
             self.place = op.place
             if self.scope.bounds is None:
-                self.builder.line = op.place.__str__
+                self.builder.line = op.line
             if op.layer and self.scope.bounds is None:
                 self.builder.layer = op.layer
             with located(op.place):

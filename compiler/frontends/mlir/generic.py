@@ -17,9 +17,10 @@ from fusetune.compiler.frontends.mlir.scope import Recall, Scope
 from fusetune.compiler.frontends.mlir.syntax import Op
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir import pieces
+from fusetune.compiler.ir.borders import Shape, Value
 from fusetune.compiler.ir.ranges import image
 from fusetune.compiler.ir.scalar import Scalar
-from fusetune.compiler.ir.structured import Shape, Value, identity_map, loop, loop_name
+from fusetune.compiler.ir.structured import identity_map, loop, loop_name
 
 _STATEMENTS = {*LOOPS, "affine.store", "memref.store"}  # that no op of the IR can hold
 

@@ -12,10 +12,11 @@ from fusetune.compiler.frontends.mlir.syntax import Op
 from fusetune.compiler.frontends.mlir.tensor import mixed, padded
 from fusetune.compiler.frontends.mlir.values import Yield
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape, Value
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.pieces import replaced
 from fusetune.compiler.ir.scalar import Scalar, apply, select
-from fusetune.compiler.ir.structured import COMBINERS, IN_ORDER, Shape, Value, identity_map, loop
+from fusetune.compiler.ir.structured import COMBINERS, IN_ORDER, identity_map, loop
 
 
 def _softmax(reader: Reader, op: Op, source: Value | Memref, out: Value | Memref) -> list[Item]:

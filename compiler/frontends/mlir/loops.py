@@ -11,11 +11,12 @@ from fusetune.compiler.frontends.mlir.scalars import applied
 from fusetune.compiler.frontends.mlir.shape_tensors import SizeFromArgumentsError
 from fusetune.compiler.frontends.mlir.syntax import Op
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape, Value
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.flow import Require
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.scalar import Scalar, apply, select
-from fusetune.compiler.ir.structured import ANY_LENGTH, FOREVER, Shape, Value, all_nodes
+from fusetune.compiler.ir.structured import ANY_LENGTH, FOREVER, all_nodes
 
 _NO_STEP = "a step is not positive"
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from fusetune.compiler.ir.structured import Shape, Value
+from fusetune.compiler.ir.borders import Shape, Value
 
 
 @dataclass(eq=False)

@@ -11,17 +11,10 @@ from fusetune.compiler.frontends.mlir.syntax import Op
 from fusetune.compiler.frontends.mlir.values import OUT_OF_RANGE
 from fusetune.compiler.ir import flow_builder
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape, Value, row_major
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.scalar import Scalar
-from fusetune.compiler.ir.structured import (
-    Shape,
-    Value,
-    flat_index,
-    identity_map,
-    loop,
-    loop_name,
-    row_major,
-)
+from fusetune.compiler.ir.structured import flat_index, identity_map, loop, loop_name
 
 
 def _alloc(reader: Reader, op: Op, *sizes: Scalar) -> Item:

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from fusetune.compiler.frontends.mlir.memory import Memref
 from fusetune.compiler.frontends.mlir.values import Values
+from fusetune.compiler.ir.borders import Shape, row_major
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.ranges import Span, simplify
-from fusetune.compiler.ir.structured import Shape, flat_index, identity_map, loop_name, row_major
+from fusetune.compiler.ir.structured import flat_index, identity_map, loop_name
 
 
 class MemrefAccess(NamedTuple):

@@ -13,19 +13,12 @@ from fusetune.compiler.frontends.mlir.overlap import MemrefAccess, Overlap, Writ
 from fusetune.compiler.frontends.mlir.scope import Recall, Scope
 from fusetune.compiler.frontends.mlir.values import Values, Yield
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape, Value, row_major
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.ranges import lower_bound, upper_bound
 from fusetune.compiler.ir.scalar import Scalar, select
-from fusetune.compiler.ir.structured import (
-    IN_ORDER,
-    Shape,
-    Value,
-    flat_index,
-    identity_map,
-    loop,
-    row_major,
-)
+from fusetune.compiler.ir.structured import IN_ORDER, flat_index, identity_map, loop
 
 LONGEST_LAG = 64
 

@@ -12,8 +12,9 @@ from fusetune.compiler.frontends.mlir.errors import RefusalError
 from fusetune.compiler.frontends.mlir.scope import Scope
 from fusetune.compiler.frontends.mlir.values import Values, Yield
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape, Value
 from fusetune.compiler.ir.scalar import Instruction, Scalar, apply, select
-from fusetune.compiler.ir.structured import COMBINERS, IN_ORDER, Shape, Value, loop, neutral_element
+from fusetune.compiler.ir.structured import COMBINERS, IN_ORDER, loop, neutral_element
 
 
 class Destination(NamedTuple):

@@ -14,10 +14,10 @@ from fusetune.compiler.frontends.mlir.errors import RefusalError
 from fusetune.compiler.frontends.mlir.function import Item, Reader, Rule
 from fusetune.compiler.frontends.mlir.pairs import PAIRS
 from fusetune.compiler.frontends.mlir.syntax import AffineMap, Op, Origin
+from fusetune.compiler.ir.borders import Shape, Value
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.ops import OPS, for_dtype
 from fusetune.compiler.ir.scalar import MAY_CONTRACT, Scalar, apply, select
-from fusetune.compiler.ir.structured import Shape, Value
 
 ScalarFunction: TypeAlias = Callable[..., Scalar]
 

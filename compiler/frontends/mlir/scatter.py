@@ -11,10 +11,11 @@ from fusetune.compiler.frontends.mlir.function import Item, Reader, Rule, conten
 from fusetune.compiler.frontends.mlir.generic import deliver
 from fusetune.compiler.frontends.mlir.syntax import Op, Origin
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape, Value
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.flow_builder import define, write
 from fusetune.compiler.ir.scalar import Scalar, select
-from fusetune.compiler.ir.structured import Shape, Value, identity_map
+from fusetune.compiler.ir.structured import identity_map
 
 _OUTSIDE = "an index of a scatter is out of range"
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from fusetune.compiler.frontends.mlir.memory import Memref
+from fusetune.compiler.ir.borders import Shape
 from fusetune.compiler.ir.scalar import Scalar, checked
-from fusetune.compiler.ir.structured import Shape
 
 # Gives what a body finds in a memref at some indices, from what was there before its op began.
 Recall: TypeAlias = Callable[[Memref, Shape, Scalar], Scalar]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape, Value, row_major
 from fusetune.compiler.ir.builder import ProgramBuilder
 from fusetune.compiler.ir.scalar import READS_LOOPS, BodyBuilder, Instruction, Scalar, apply
 from fusetune.compiler.ir.structured import (
@@ -13,11 +14,8 @@ from fusetune.compiler.ir.structured import (
     Node,
     Operand,
     Reshape,
-    Shape,
-    Value,
     flat_index,
     loop_name,
-    row_major,
 )
 
 LONGEST_SHAPE = 32

@@ -7,9 +7,10 @@ from functools import cached_property, reduce
 from fusetune.compiler.frontends.mlir.values import Values
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir import pieces
+from fusetune.compiler.ir.borders import Shape, Value
 from fusetune.compiler.ir.flow_builder import update
 from fusetune.compiler.ir.scalar import Scalar, apply, select
-from fusetune.compiler.ir.structured import Shape, Value, loop
+from fusetune.compiler.ir.structured import loop
 
 _OUTSIDE = "a slice reaches outside its source"
 

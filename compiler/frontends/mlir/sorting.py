@@ -12,11 +12,12 @@ from fusetune.compiler.frontends.mlir.scope import Scope
 from fusetune.compiler.frontends.mlir.syntax import Op
 from fusetune.compiler.frontends.mlir.values import Yield
 from fusetune.compiler.ir import pieces
+from fusetune.compiler.ir.borders import Shape, Value
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.pieces import replaced
 from fusetune.compiler.ir.scalar import Scalar, apply, checked, select
-from fusetune.compiler.ir.structured import IN_ORDER, Shape, Value, identity_map, loop
+from fusetune.compiler.ir.structured import IN_ORDER, identity_map, loop
 
 # Whether one element of each operand goes before another. Equal ones may give either answer.
 _Comparator: TypeAlias = Callable[[Sequence[Scalar], Sequence[Scalar]], Scalar]

@@ -6,8 +6,8 @@ from enum import StrEnum
 from typing import Any, Literal, NamedTuple
 
 from fusetune.compiler.frontends.mlir.errors import RefusalError
+from fusetune.compiler.ir.borders import Shape
 from fusetune.compiler.ir.dtypes import DType
-from fusetune.compiler.ir.structured import Shape
 
 # A signless integer is held as a signed one. Each op says how it reads the bits.
 DTYPES = {
@@ -83,6 +83,9 @@ class Op:
     @property
     def type(self) -> Type:
         return self.results[0].type
+
+    def line(self) -> str:
+        return self.place.rpartition(": ")[0]
 
     def inner_ops(self) -> Iterator["Op"]:
         """Those in its regions, at any depth."""

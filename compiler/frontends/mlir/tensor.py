@@ -10,8 +10,9 @@ from fusetune.compiler.frontends.mlir.slices import Slice
 from fusetune.compiler.frontends.mlir.syntax import Op, Type
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir import pieces
+from fusetune.compiler.ir.borders import Shape, Value, row_major
 from fusetune.compiler.ir.scalar import Scalar, select
-from fusetune.compiler.ir.structured import Barrier, Shape, Value, flat_index, row_major
+from fusetune.compiler.ir.structured import Barrier, flat_index
 
 _DYNAMIC = -(1 << 63)
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from fusetune.compiler.frontends.specs import DEFAULT_EXAMPLE
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import row_major
 from fusetune.compiler.ir.flow import typical_points
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.program import Program
-from fusetune.compiler.ir.structured import row_major
 
 _MOST_ELEMENTS = 1 << 22
 _MOST_POINTS = 1 << 28

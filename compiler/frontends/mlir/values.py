@@ -25,6 +25,7 @@ from fusetune.compiler.frontends.mlir.sizes import as_index
 from fusetune.compiler.frontends.mlir.syntax import Origin
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir import pieces
+from fusetune.compiler.ir.borders import Shape, Value
 from fusetune.compiler.ir.builder import Draft, ProgramBuilder
 from fusetune.compiler.ir.dtypes import Array, DType
 from fusetune.compiler.ir.flow import Require
@@ -39,7 +40,7 @@ from fusetune.compiler.ir.scalar import (
     apply,
     select,
 )
-from fusetune.compiler.ir.structured import Operand, Shape, Value, identity_map, loop, loop_name
+from fusetune.compiler.ir.structured import Operand, identity_map, loop, loop_name
 
 OUT_OF_RANGE = "an index is out of range"
 _VAST = 1 << 36

@@ -11,18 +11,16 @@ from itertools import accumulate
 
 from fusetune.compiler.frontends.numpy.recording import builder
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape, Value, row_major
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.scalar import BodyBuilder, Scalar, relocate
 from fusetune.compiler.ir.structured import (
     Generic,
     Operand,
-    Shape,
-    Value,
     identity_map,
     loop,
     loop_name,
     may_fail,
-    row_major,
 )
 from fusetune.compiler.ir.work import body_work
 

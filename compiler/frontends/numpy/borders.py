@@ -9,9 +9,10 @@ from fusetune.compiler.frontends.numpy.complex.values import Complex
 from fusetune.compiler.frontends.numpy.memory import Storage, dtype_of
 from fusetune.compiler.frontends.numpy.recording import builder
 from fusetune.compiler.frontends.numpy.tracer import Kind, TracedArray, Tracer
+from fusetune.compiler.ir.borders import Shape, Value
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.forms import COMPLEX, as_pairs, form_of, part_type
-from fusetune.compiler.ir.structured import Shape, Value, identity_map
+from fusetune.compiler.ir.structured import identity_map
 
 VIEWS = {COMPLEX: as_pairs}  # from an array of each form to what a program holds
 

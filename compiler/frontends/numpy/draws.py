@@ -9,11 +9,11 @@ import numpy as np
 from fusetune.compiler.frontends.numpy.operands import pointwise, weak_type
 from fusetune.compiler.frontends.numpy.recording import builder
 from fusetune.compiler.frontends.numpy.tracer import Kind, Tracer, fresh
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.flow import Invoke
 from fusetune.compiler.ir.library import DIRECT
 from fusetune.compiler.ir.scalar import Scalar, apply, checked
-from fusetune.compiler.ir.structured import Value
 
 _REFUSED = "a distribution does not take these parameters"
 

@@ -22,11 +22,11 @@ from fusetune.compiler.frontends.numpy.recording import builder, refuse
 from fusetune.compiler.frontends.numpy.sizes import Size, index_of
 from fusetune.compiler.frontends.numpy.tracer import Kind, TracedArray, Tracer
 from fusetune.compiler.ir import library
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.dtypes import Array, DType
 from fusetune.compiler.ir.flow import Invoke
 from fusetune.compiler.ir.forms import form_of
 from fusetune.compiler.ir.index import Index
-from fusetune.compiler.ir.structured import Value
 
 _KINDS = {Kind.ARRAY: "array", Kind.SCALAR: "scalar", Kind.PYTHON: "number"}
 _Sample = tuple[DType, tuple[int, ...], int | None]  # of an operand, and its value if it is a size

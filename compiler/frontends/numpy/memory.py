@@ -25,9 +25,10 @@ from fusetune.compiler.frontends.numpy.recording import (
 )
 from fusetune.compiler.frontends.numpy.slice_writes import SliceWrites, own_copy
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape, Value, row_major
 from fusetune.compiler.ir.dtypes import Array, DType
 from fusetune.compiler.ir.index import Index
-from fusetune.compiler.ir.structured import Shape, Value, loop, loop_name, row_major
+from fusetune.compiler.ir.structured import loop, loop_name
 
 
 class Step(NamedTuple):

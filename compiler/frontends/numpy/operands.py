@@ -17,10 +17,10 @@ from fusetune.compiler.frontends.numpy.tracer import (
     fresh,
     is_known,
 )
+from fusetune.compiler.ir.borders import Shape, Value
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.index import Expr
 from fusetune.compiler.ir.scalar import BodyBuilder, Scalar, checked
-from fusetune.compiler.ir.structured import Shape, Value
 
 Build: TypeAlias = Callable[..., Scalar]
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from fusetune.compiler.frontends.numpy.tracer import TracedArray
 from fusetune.compiler.ir import index as ix
-from fusetune.compiler.ir.structured import Shape, row_major
+from fusetune.compiler.ir.borders import Shape, row_major
 
 
 def axis_order(shape: Shape, strides: Shape) -> tuple[int, ...]:

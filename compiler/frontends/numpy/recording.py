@@ -10,10 +10,10 @@ from typing import Any, NamedTuple, NoReturn
 from fusetune.compiler.errors import TraceError
 from fusetune.compiler.float_mode import default_float_mode
 from fusetune.compiler.frontends.origins import is_library
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.builder import ProgramBuilder
 from fusetune.compiler.ir.index import Expr, Index
 from fusetune.compiler.ir.ranges import is_nonnegative
-from fusetune.compiler.ir.structured import Value
 
 MOST_OPS = 8_000
 _MANY_OPS = 400  # from which the source is read, to find the loops

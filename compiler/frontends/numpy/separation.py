@@ -13,6 +13,7 @@ What `f0` and `f1` have in common is computed just once when they meet in one bo
 from collections import defaultdict
 from dataclasses import replace
 
+from fusetune.compiler.ir.borders import Shape, Value
 from fusetune.compiler.ir.flow import rebuilt
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.structured import (
@@ -21,8 +22,6 @@ from fusetune.compiler.ir.structured import (
     Node,
     Operand,
     Scope,
-    Shape,
-    Value,
     identity_map,
     loop_name,
 )

@@ -9,9 +9,9 @@ from typing import Any
 from fusetune.compiler.frontends.numpy.recording import builder, current, refuse, users_line
 from fusetune.compiler.frontends.numpy.tracer import COMPARISONS, Traced, call
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape
 from fusetune.compiler.ir.index import Call, Expr, Index
 from fusetune.compiler.ir.ranges import is_nonnegative, simplify
-from fusetune.compiler.ir.structured import Shape
 
 
 def index_of(number: Any) -> Index:

@@ -8,11 +8,12 @@ from bisect import bisect_right
 
 from fusetune.compiler.frontends.numpy.recording import builder, current
 from fusetune.compiler.ir import pieces
+from fusetune.compiler.ir.borders import Shape, Value
 from fusetune.compiler.ir.flow_builder import update
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.pieces import replaced
 from fusetune.compiler.ir.ranges import Span, image
-from fusetune.compiler.ir.structured import Shape, Value, identity_map, loop, loop_name
+from fusetune.compiler.ir.structured import identity_map, loop, loop_name
 
 
 def own_copy(value: Value) -> Value:

@@ -27,9 +27,10 @@ from fusetune.compiler.frontends.numpy.recording import (
 from fusetune.compiler.frontends.numpy.slice_writes import own_copy
 from fusetune.compiler.frontends.numpy.tables import INTERCEPTORS, RULES, TracingRule
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape, Value, row_major
 from fusetune.compiler.ir.dtypes import Array
 from fusetune.compiler.ir.index import Expr
-from fusetune.compiler.ir.structured import Shape, Value, loop_name, row_major
+from fusetune.compiler.ir.structured import loop_name
 
 ARITHMETIC = (
     "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul",

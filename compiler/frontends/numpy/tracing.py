@@ -19,10 +19,10 @@ from fusetune.compiler.frontends.numpy.separation import separate_results
 from fusetune.compiler.frontends.numpy.tracer import Kind, Traced, TracedArray, captured
 from fusetune.compiler.frontends.specs import ArraySpec, Dynamic, example_shapes
 from fusetune.compiler.ir import trees
+from fusetune.compiler.ir.borders import Interface, Shape, Value, row_major
 from fusetune.compiler.ir.dtypes import Array
 from fusetune.compiler.ir.forms import COMPLEX, as_pairs, form_of
 from fusetune.compiler.ir.program import Program
-from fusetune.compiler.ir.structured import Interface, Shape, Value, row_major
 from fusetune.compiler.ir.trees import Branch, Static, Tree
 
 

@@ -12,10 +12,10 @@ from torch.utils._sympy.printers import PythonPrinter
 from fusetune.compiler.frontends.torch.reader import Reader
 from fusetune.compiler.frontends.torch.table import UnsupportedError
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Requirement, Value, row_major
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.ranges import image, is_nonnegative
-from fusetune.compiler.ir.structured import Requirement, Value, row_major
 
 _SIZE = re.compile(r"L((?:\[[^]]+\]|\.\w+)+?)\.(size|stride)\(\)\[(\d+)\]")
 # PyTorch traces as if each size were at least this, and then lets smaller ones pass.

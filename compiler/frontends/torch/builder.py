@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape, Value
 from fusetune.compiler.ir.builder import ProgramBuilder
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.index import Index
-from fusetune.compiler.ir.structured import Operand, Shape, Value, identity_map, loop
+from fusetune.compiler.ir.structured import Operand, identity_map, loop
 
 
 class TensorBuilder(ProgramBuilder):

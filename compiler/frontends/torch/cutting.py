@@ -17,8 +17,8 @@ from fusetune.compiler.frontends.torch.sizes import Source, symbol_sources
 from fusetune.compiler.frontends.torch.table import UnsupportedError
 from fusetune.compiler.frontends.torch.tensors import dense_order, typical
 from fusetune.compiler.ir import trees
+from fusetune.compiler.ir.borders import Interface
 from fusetune.compiler.ir.program import Program
-from fusetune.compiler.ir.structured import Interface
 
 # The result of one of these lies in a copy of all the memory that its first argument is a view of.
 _KEEP_STORAGE = "aten.copy.", "aten.slice_scatter.", "aten.select_scatter."

@@ -22,9 +22,9 @@ from fusetune.compiler.frontends.torch.reader import Input, Reader
 from fusetune.compiler.frontends.torch.sizes import symbol_sources
 from fusetune.compiler.frontends.torch.table import UnsupportedError
 from fusetune.compiler.ir import trees
+from fusetune.compiler.ir.borders import Interface, Value
 from fusetune.compiler.ir.dtypes import Array
 from fusetune.compiler.ir.program import Program
-from fusetune.compiler.ir.structured import Interface, Value
 
 # What these assert has been worked out, or is among the ranges of the sizes.
 _SETTLED = "aten._assert_tensor_metadata", "aten.sym_constrain_range"

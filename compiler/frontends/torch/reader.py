@@ -22,9 +22,9 @@ from fusetune.compiler.frontends.torch.tensors import (
     obstacle,
     typical,
 )
+from fusetune.compiler.ir.borders import Interface, Value
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.program import Program
-from fusetune.compiler.ir.structured import Interface, Value
 
 SYMBOLIC = torch.SymInt, torch.SymFloat, torch.SymBool
 

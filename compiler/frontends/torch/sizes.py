@@ -9,10 +9,10 @@ import torch
 from fusetune.compiler.frontends.torch.table import UnsupportedError
 from fusetune.compiler.frontends.torch.tensors import typical
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape
 from fusetune.compiler.ir.builder import ProgramBuilder
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.ranges import is_nonnegative
-from fusetune.compiler.ir.structured import Shape
 
 
 class Source(NamedTuple):

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from fusetune.compiler.frontends.torch.builder import TensorBuilder
+from fusetune.compiler.ir.borders import Shape, Value
 from fusetune.compiler.ir.dtypes import DType
-from fusetune.compiler.ir.structured import Shape, Value
 
 
 class UnsupportedError(Exception):

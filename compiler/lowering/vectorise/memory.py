@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.loops import Buffer, Fail, View, Write
 from fusetune.compiler.ir.ranges import simplify
-from fusetune.compiler.ir.structured import Shape
 from fusetune.compiler.lowering.vectorise.code import Code, Vector
 from fusetune.compiler.lowering.vectorise.shuffles import joined, picked, transposed
 from fusetune.compiler.planning.nests import SMALL_STRIDE, transposed_rows

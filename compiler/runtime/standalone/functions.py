@@ -7,10 +7,10 @@ from functools import reduce
 from fusetune.compiler.backend.instructions import llvm_type
 from fusetune.compiler.backend.writer import LlvmModule, LlvmWriter
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Value, row_major
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.program import Program
-from fusetune.compiler.ir.structured import Value, row_major
 from fusetune.compiler.runtime.standalone.cpus import checked_features, needed_bits
 from fusetune.compiler.runtime.standalone.signature import (
     Parameter,

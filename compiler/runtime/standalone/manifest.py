@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from fusetune.compiler.errors import FormatError
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Argument, Borders, Interface, Requirement, Shape, Value
 from fusetune.compiler.ir.dtypes import DType
-from fusetune.compiler.ir.structured import Argument, Graph, Interface, Requirement, Shape, Value
 from fusetune.compiler.ir.trees import read_tree, write_tree
 
 FORMAT_VERSION = 1
@@ -17,7 +17,7 @@ class Manifest(NamedTuple):
     name: str
     build: str  # a hash, which the library holds too
     has_weights: bool
-    program: Graph
+    program: Borders
 
     def to_json(self) -> str:
         program, interface = self.program, self.program.interface
@@ -49,7 +49,7 @@ class Manifest(NamedTuple):
             raise FormatError(f"{file} is damaged: build the library again") from None
 
 
-def _program(data: Any) -> Graph:
+def _program(data: Any) -> Borders:
     def indices(texts: list[int | str]) -> Shape:
         return tuple(each if isinstance(each, int) else ix.parse(each) for each in texts)
 
@@ -61,9 +61,8 @@ def _program(data: Any) -> Graph:
 
     trees = read_tree(data["parameters"]), read_tree(data["returns"])
     forms = pairs("argument_forms"), pairs("result_forms")
-    return Graph(
+    return Borders(
         tuple(Argument(value(d, shape), n and indices(n)) for d, shape, n in data["arguments"]),
-        (),
         tuple(value(*each) for each in data["results"]),
         Interface(data["name"], tuple(data["argument_names"]), *trees, (), *forms),
         tuple(data["updated"]),

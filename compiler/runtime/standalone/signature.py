@@ -6,9 +6,9 @@ from enum import IntEnum
 from typing import Literal, NamedTuple
 
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Borders, Shape, Value
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.forms import SIZE, UNUSED
-from fusetune.compiler.ir.structured import Graph, Shape, Value
 
 _LONGEST_NAME = 48
 
@@ -50,7 +50,7 @@ def symbol(library: str, function: str) -> str:
     return f"fusetune_{library}_{function}"
 
 
-def parameters(program: Graph) -> list[Parameter]:
+def parameters(program: Borders) -> list[Parameter]:
     """The arrays and numbers of a call. The values of the symbols follow, and then the threads."""
     interface, found = program.interface, dict[str, Parameter]()
     names, forms = dict(enumerate(interface.argument_names)), dict(interface.argument_forms)
@@ -69,7 +69,7 @@ def parameters(program: Graph) -> list[Parameter]:
     return [*found.values(), *results]
 
 
-def dimensions(program: Graph) -> list[str]:
+def dimensions(program: Borders) -> list[str]:
     """The symbols that are lengths. The others are strides, which may be negative."""
     shapes = (size for value, _ in program.arguments for size in value.shape)
     named = {ix.as_atom(size) for size in shapes}

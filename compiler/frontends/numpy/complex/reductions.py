@@ -22,8 +22,9 @@ from fusetune.compiler.frontends.numpy.rules import statistics
 from fusetune.compiler.frontends.numpy.rules.views import axes_of, fitted, size
 from fusetune.compiler.frontends.numpy.sizes import index_of
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape
 from fusetune.compiler.ir.scalar import Scalar
-from fusetune.compiler.ir.structured import IN_ORDER, Shape, identity_map, loop, reduced_map
+from fusetune.compiler.ir.structured import IN_ORDER, identity_map, loop, reduced_map
 
 
 def _typed(a: Any, dtype: Any) -> tuple[Any, np.dtype[Any]]:

@@ -26,10 +26,11 @@ from fusetune.compiler.frontends.numpy.tracer import (
     fresh,
     leaves,
 )
+from fusetune.compiler.ir.borders import Shape, Value
 from fusetune.compiler.ir.dtypes import Array
 from fusetune.compiler.ir.forms import COMPLEX, complex_type, part_type
 from fusetune.compiler.ir.scalar import BodyBuilder, Scalar, select
-from fusetune.compiler.ir.structured import Operand, Shape, Value, identity_map, loop
+from fusetune.compiler.ir.structured import Operand, identity_map, loop
 
 DTYPES = np.dtype(np.complex64), np.dtype(np.complex128)
 _CLASSES = complex, np.complex64, np.complex128

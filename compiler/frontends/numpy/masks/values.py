@@ -25,11 +25,12 @@ from fusetune.compiler.frontends.numpy.tracer import (
     settled,
 )
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape, Value
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.flow_builder import choose
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.scalar import BodyBuilder, Scalar
-from fusetune.compiler.ir.structured import Shape, Value, identity_map
+from fusetune.compiler.ir.structured import identity_map
 
 # Takes a function and its arguments. It gives None for a call that it cannot fuse.
 FusedRule: TypeAlias = Callable[[Any, Sequence[Any], Mapping[str, Any]], Any]

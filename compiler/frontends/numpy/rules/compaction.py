@@ -11,19 +11,12 @@ from fusetune.compiler.frontends.numpy.rules.limits import has_fallback
 from fusetune.compiler.frontends.numpy.rules.updates import filled
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir import pieces
+from fusetune.compiler.ir.borders import Shape, Value, row_major
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.flow_builder import define, repeat, write
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.scalar import BodyBuilder, Scalar, apply, select
-from fusetune.compiler.ir.structured import (
-    Operand,
-    Shape,
-    Value,
-    identity_map,
-    loop,
-    loop_name,
-    row_major,
-)
+from fusetune.compiler.ir.structured import Operand, identity_map, loop, loop_name
 
 _BITS = 64
 _MISCOUNTED = "a mask holds in more places than were counted"

@@ -24,10 +24,10 @@ from fusetune.compiler.frontends.numpy.sizes import equate, index_of, require
 from fusetune.compiler.frontends.numpy.tables import arranges
 from fusetune.compiler.frontends.numpy.tracer import Tracer, fresh
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.scalar import Scalar, apply, checked, select
-from fusetune.compiler.ir.structured import Value
 
 _Binning: TypeAlias = tuple[Tracer, Callable[[Tracer], Tracer]]  # the edges, and what finds bins
 

@@ -43,12 +43,13 @@ from fusetune.compiler.frontends.numpy.sizes import (
 from fusetune.compiler.frontends.numpy.tables import arranges, computes
 from fusetune.compiler.frontends.numpy.tracer import Kind, Tracer, are_row_ordered, fresh, leaves
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape
 from fusetune.compiler.ir.dtypes import Array
 from fusetune.compiler.ir.flow_builder import define
 from fusetune.compiler.ir.index import Expr, Index
 from fusetune.compiler.ir.ranges import simplify
 from fusetune.compiler.ir.scalar import BodyBuilder, Scalar, apply, checked, select
-from fusetune.compiler.ir.structured import Operand, Shape, identity_map, loop
+from fusetune.compiler.ir.structured import Operand, identity_map, loop
 
 
 class Selection(NamedTuple):

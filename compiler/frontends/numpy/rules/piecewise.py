@@ -14,9 +14,10 @@ from fusetune.compiler.frontends.numpy.sizes import equate
 from fusetune.compiler.frontends.numpy.tables import arranges
 from fusetune.compiler.frontends.numpy.tracer import Tracer, fresh
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.scalar import READS_LOOPS, Scalar, select
-from fusetune.compiler.ir.structured import Constant, Generic, Node, Operand, Value, loop
+from fusetune.compiler.ir.structured import Constant, Generic, Node, Operand, loop
 
 _ADVICE = "Write it with np.select"
 

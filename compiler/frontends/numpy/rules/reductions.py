@@ -28,17 +28,16 @@ from fusetune.compiler.frontends.numpy.sizes import require
 from fusetune.compiler.frontends.numpy.tables import computes
 from fusetune.compiler.frontends.numpy.tracer import Tracer, fresh
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape, row_major
 from fusetune.compiler.ir.scalar import BodyBuilder, Scalar, apply, select
 from fusetune.compiler.ir.structured import (
     COMBINERS,
     IN_ORDER,
     Operand,
-    Shape,
     identity_map,
     loop,
     neutral_element,
     reduced_map,
-    row_major,
 )
 
 

@@ -13,6 +13,7 @@ from fusetune.compiler.frontends.numpy.recording import builder, current, refuse
 from fusetune.compiler.frontends.numpy.rules.limits import leave_unless
 from fusetune.compiler.frontends.numpy.tracer import Tracer
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape, Value
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.flow_builder import define, repeat, write
 from fusetune.compiler.ir.index import Index
@@ -20,8 +21,6 @@ from fusetune.compiler.ir.scalar import BodyBuilder, Scalar, apply, select
 from fusetune.compiler.ir.structured import (
     IN_ORDER,
     Operand,
-    Shape,
-    Value,
     identity_map,
     loop,
     loop_name,

@@ -23,9 +23,10 @@ from fusetune.compiler.frontends.numpy.sizes import (
 from fusetune.compiler.frontends.numpy.tables import arranges
 from fusetune.compiler.frontends.numpy.tracer import Kind, Traced, Tracer, fresh
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape, row_major
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.pieces import replaced
-from fusetune.compiler.ir.structured import Shape, identity_map, loop, row_major
+from fusetune.compiler.ir.structured import identity_map, loop
 
 
 def axes_of(axis: Any, rank: int) -> tuple[int, ...]:

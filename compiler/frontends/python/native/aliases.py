@@ -20,8 +20,8 @@ from fusetune.compiler.frontends.python.native.forms import (
     in_memory_order,
     is_tag,
 )
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.flow_builder import choose
-from fusetune.compiler.ir.structured import Value
 
 RESULT = "the result"  # beside the variables, none of which outlives it
 # As origins: an array that was made inside, a view of one with gaps, and a view of an older one.

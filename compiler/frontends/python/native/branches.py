@@ -29,10 +29,10 @@ from fusetune.compiler.frontends.python.syntax.world import (
     UNBOUND,
     Raised,
 )
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.flow_builder import close_branch, define
 from fusetune.compiler.ir.scalar import checked
-from fusetune.compiler.ir.structured import Value
 
 _VALUE = "the value"  # beside the variables
 

@@ -21,9 +21,10 @@ from fusetune.compiler.frontends.numpy.orders import axis_order, dense_order, de
 from fusetune.compiler.frontends.numpy.recording import builder
 from fusetune.compiler.frontends.numpy.tracer import Kind, TracedArray, Tracer
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Shape, Value
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.flow_builder import choose, known_number
-from fusetune.compiler.ir.structured import Shape, Value, loop
+from fusetune.compiler.ir.structured import loop
 
 LOST: Any = object()  # a value that cannot leave its loop or arm
 

@@ -12,9 +12,10 @@ from fusetune.compiler.frontends.python.native.aliases import NEW
 from fusetune.compiler.frontends.python.native.forms import LOST, Form, Items
 from fusetune.compiler.frontends.python.native.world import NativeWorld
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.flow_builder import define, write
 from fusetune.compiler.ir.index import Index
-from fusetune.compiler.ir.structured import FOREVER, Value, identity_map
+from fusetune.compiler.ir.structured import FOREVER, identity_map
 
 FULL = "a list has outgrown its room"
 _FIRST_ROOM, _FIRST_BYTES = 1 << 10, 1 << 20  # for a loop whose steps cannot be counted

@@ -29,10 +29,10 @@ from fusetune.compiler.frontends.python.syntax.world import (
     UNBOUND,
 )
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.flow_builder import known_number
 from fusetune.compiler.ir.scalar import select
-from fusetune.compiler.ir.structured import Value
 
 _MOST_CASES = 6
 

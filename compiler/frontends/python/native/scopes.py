@@ -21,10 +21,10 @@ from fusetune.compiler.frontends.python.syntax.world import (
     Raised,
     World,
 )
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.builder import Draft
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.index import Index
-from fusetune.compiler.ir.structured import Value
 
 NUMBERS = frozenset[type](
     {bool, int, float, complex, np.complex64, np.complex128, *(n.numpy.type for n in DType)}

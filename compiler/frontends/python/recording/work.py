@@ -29,13 +29,14 @@ from fusetune.compiler.frontends.python.recording.segments import (
     variables_in,
 )
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Interface, Value
 from fusetune.compiler.ir.checks import unchecked
 from fusetune.compiler.ir.flow import Repeat, typical_points
 from fusetune.compiler.ir.forms import form_of
 from fusetune.compiler.ir.index import Expr, Index
 from fusetune.compiler.ir.library import handle
 from fusetune.compiler.ir.program import Program
-from fusetune.compiler.ir.structured import Interface, Node, Value, loop, may_fail, typical_count
+from fusetune.compiler.ir.structured import Node, loop, may_fail, typical_count
 from fusetune.compiler.ir.trees import flat_tuple
 
 _POINTS_IN_A_PYTHON_STEP = 60

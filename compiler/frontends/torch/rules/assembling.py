@@ -7,11 +7,12 @@ from fusetune.compiler.frontends.torch.rules.elementwise import scalar
 from fusetune.compiler.frontends.torch.rules.views import position
 from fusetune.compiler.frontends.torch.table import Call, axis_of, rule
 from fusetune.compiler.ir import pieces
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.pieces import replaced
 from fusetune.compiler.ir.scalar import BodyBuilder, Scalar
-from fusetune.compiler.ir.structured import Value, loop
+from fusetune.compiler.ir.structured import loop
 
 
 @rule("scalar_tensor")

@@ -10,11 +10,11 @@ import torch
 
 from fusetune.compiler.frontends.torch.table import Call, UnsupportedError, rule, widened
 from fusetune.compiler.frontends.torch.tensors import DTYPES, TORCH_DTYPES
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.index import Expr
 from fusetune.compiler.ir.ops import OPS, for_dtype
 from fusetune.compiler.ir.scalar import BodyBuilder, Scalar, apply, checked, select
-from fusetune.compiler.ir.structured import Value
 
 Formula = Callable[..., Scalar]
 _MOST_FACTORS = 8  # of a power that is written as a product

@@ -5,10 +5,11 @@ from typing import Any
 
 from fusetune.compiler.frontends.torch.rules.elementwise import where
 from fusetune.compiler.frontends.torch.table import Call, UnsupportedError, axis_of, rule
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.scalar import BodyBuilder, Scalar, select
-from fusetune.compiler.ir.structured import Operand, Value, identity_map
+from fusetune.compiler.ir.structured import Operand, identity_map
 
 _MASKS = DType.BOOL, DType.U8
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from fusetune.compiler.frontends.torch.rules.reductions import each, fold, moments
 from fusetune.compiler.frontends.torch.table import Call, axes_of, rule, widened
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.scalar import Scalar, apply, select
-from fusetune.compiler.ir.structured import Value
 
 
 def exponentials(

@@ -7,8 +7,9 @@ from fusetune.compiler.frontends.torch.rules.elementwise import pointwise, scala
 from fusetune.compiler.frontends.torch.rules.normalising import divided, exponentials
 from fusetune.compiler.frontends.torch.rules.reductions import each
 from fusetune.compiler.frontends.torch.table import Call, UnsupportedError, rule, widened
+from fusetune.compiler.ir.borders import Shape, Value
 from fusetune.compiler.ir.scalar import BodyBuilder, Scalar, apply, select
-from fusetune.compiler.ir.structured import Operand, Shape, Value, identity_map, loop
+from fusetune.compiler.ir.structured import Operand, identity_map, loop
 
 
 def contract(call: Call, shape: Shape, summed: Shape, left: Operand, right: Operand) -> Value:

@@ -9,16 +9,10 @@ import numpy as np
 from fusetune.compiler.frontends.torch.rules.elementwise import scalar
 from fusetune.compiler.frontends.torch.table import Call, axes_of, rule, widened
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Value, row_major
 from fusetune.compiler.ir.dtypes import DType
 from fusetune.compiler.ir.scalar import BodyBuilder, Scalar, apply, select
-from fusetune.compiler.ir.structured import (
-    Operand,
-    Value,
-    identity_map,
-    loop,
-    reduced_map,
-    row_major,
-)
+from fusetune.compiler.ir.structured import Operand, identity_map, loop, reduced_map
 
 Dims = int | Sequence[int] | None
 

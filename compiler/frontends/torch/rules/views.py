@@ -7,9 +7,10 @@ from typing import Any
 
 from fusetune.compiler.frontends.torch.table import Call, axes_of, axis_of, rule
 from fusetune.compiler.ir import index as ix
+from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.pieces import replaced
-from fusetune.compiler.ir.structured import Value, identity_map, loop
+from fusetune.compiler.ir.structured import identity_map, loop
 
 
 def position(call: Call, index: Index | None, size: Index) -> Index:

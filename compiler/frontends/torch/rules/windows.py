@@ -13,19 +13,11 @@ from fusetune.compiler.frontends.torch.rules.reductions import each, fold
 from fusetune.compiler.frontends.torch.table import Call, UnsupportedError, rule, widened
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir import pieces
+from fusetune.compiler.ir.borders import Shape, Value, row_major
 from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.ranges import is_nonnegative, simplify
 from fusetune.compiler.ir.scalar import Scalar, apply, select
-from fusetune.compiler.ir.structured import (
-    Operand,
-    Shape,
-    Value,
-    flat_index,
-    identity_map,
-    loop,
-    neutral_element,
-    row_major,
-)
+from fusetune.compiler.ir.structured import Operand, flat_index, identity_map, loop, neutral_element
 
 
 class Slide(NamedTuple):
