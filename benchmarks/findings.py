@@ -1,6 +1,6 @@
 """Exports pretrained networks, and writes a suite of them for `fusetune sweep`.
 
-    python benchmarks/findings.py FOLDER
+python benchmarks/findings.py FOLDER
 """
 
 import argparse

@@ -41,7 +41,8 @@ def nightly(
     """
     start = time.monotonic()
     from fusetune.autotune.nightly.outputs import void_verdict
-    from fusetune.autotune.nightly.suite import ConfigurationError, load_suite, out_folder
+    from fusetune.autotune.nightly.settings import ConfigurationError
+    from fusetune.autotune.nightly.suite import load_suite, out_folder
 
     folder = out_folder(suite, out)
     void_verdict(suite, folder, "the night is still running, or was killed")

@@ -17,7 +17,8 @@ from fusetune.autotune.measuring.lock import check_lock
 from fusetune.autotune.nightly import regression
 from fusetune.autotune.nightly.loading import loading
 from fusetune.autotune.nightly.revisions import load_from
-from fusetune.autotune.nightly.suite import ConfigurationError, Entry, Suite, load_workloads
+from fusetune.autotune.nightly.settings import ConfigurationError, Entry
+from fusetune.autotune.nightly.suite import Suite, load_workloads
 from fusetune.autotune.ratios import Ratio
 from fusetune.autotune.reporting.git import commit_of, copy_revision
 from fusetune.autotune.reporting.summary import Night, Result

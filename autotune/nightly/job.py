@@ -2,19 +2,19 @@
 
 import json
 import math
-import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from fusetune.autotune.measuring.bench import Yardstick
 from fusetune.autotune.measuring.beside import time_beside
 from fusetune.autotune.measuring.fixed_loop import FIXED_LOOP
 from fusetune.autotune.measuring.machines import Machines
-from fusetune.autotune.nightly import findings, regression, resized
+from fusetune.autotune.nightly import findings, pace, regression, resized
 from fusetune.autotune.nightly.findings import Finding
 from fusetune.autotune.nightly.loading import Shelf
-from fusetune.autotune.nightly.suite import Entry
+from fusetune.autotune.nightly.settings import Entry
 from fusetune.autotune.reporting.summary import Baseline, Result
 from fusetune.autotune.runs.run import stored_winner
 from fusetune.autotune.tuner import run_tuning
@@ -30,7 +30,7 @@ from fusetune.db.measurement import Measurement
 from fusetune.db.store import Store
 
 _TIMING_SECONDS, _MARGIN = 0.3, 1.2
-_FIRST_SHARES, _MOST_SHARES = 3, 15  # that a baseline starts with, and keeps
+_FIRST_SHARES = 3  # that a baseline starts with
 _FEWEST_TRIALS, _MOST_TRIALS = 32, 256  # in a slice
 # Gains fall off with the trials so far: the first 16 bring some 10%, and the next 48 as much again.
 _HEADROOM, _HEAD_START = 0.1, 16
@@ -136,11 +136,8 @@ class Job:
                 first = regression.verdict(self._shares, old.shares, context.threshold)
                 self._clearance = None if first.is_suspect else first
             if old and old.paces and not self._has_other_inputs:
-                pace = self._time(winner.schedule, FIXED_LOOP)
-                first = regression.verdict(
-                    [pace.share or math.inf], old.paces, self._shared_threshold(old)
-                )
-                self._usual_pace = None if first.is_suspect else pace
+                paced = self._time(winner.schedule, FIXED_LOOP)
+                self._usual_pace = paced if pace.is_usual(paced, old, context.threshold) else None
             self._log(f"the stored winner takes {duration(timing.seconds)}")
         else:
             self._log(f"the stored winner fails ({timing.status}: {timing.message})")
@@ -203,7 +200,7 @@ class Job:
                 codegen_version=CODEGEN_VERSION,
                 inputs=self._inputs,
                 sizes=self._sizes,
-                shares=shares[-_MOST_SHARES:] or [1 / (result.speedup or 1)],
+                shares=shares[-regression.MOST_KEPT :] or [1 / (result.speedup or 1)],
                 paces=old.paces if old and has_paces else [],
                 loop_seconds=old.loop_seconds if old and has_paces else [],
             )
@@ -213,7 +210,7 @@ class Job:
 
     def conclude(self) -> None:
         """Takes the ratios that are reported from one timing, and holds it to the fixed loop."""
-        context, result, baseline = self.context, self.result, self.result.baseline
+        context, result = self.context, self.result
         if self.schedule is None:
             return
         workload = context.shelf[self.entry.name]
@@ -224,35 +221,12 @@ class Job:
             found = time_beside(worker, self.schedule, others, _TIMING_SECONDS, context.patience)
         for name, ratio in found.speedups.items():
             result.note(name, ratio)
-        if (
-            baseline
-            and not self._has_other_inputs
-            and not (result.alarm and not result.alarm.is_shared)
-        ):
-            self._hold_to_fixed_loop(
-                baseline, self._usual_pace or self._time(self.schedule, FIXED_LOOP)
-            )
-
-    def _hold_to_fixed_loop(self, baseline: Baseline, timing: Measurement) -> None:
-        """What slows a kernel and its reference alike is drift only if it slows that loop too."""
-        if not (timing.share and timing.reference):
-            return
-        paces, result = [timing.share], self.result
-        if baseline.paces:
-            result.drift = timing.reference / statistics.median(baseline.loop_seconds)
-            threshold = self._shared_threshold(baseline)
-            verdict = regression.judge(
-                paces, baseline.paces, threshold, lambda: self._time_again(FIXED_LOOP)
-            )
-            if finding := findings.of_fixed_loop(verdict, result, threshold):
+        has_own_alarm = result.alarm and not result.alarm.is_shared
+        if result.baseline and not (self._has_other_inputs or has_own_alarm):
+            timing = self._usual_pace or self._time(self.schedule, FIXED_LOOP)
+            again = partial(self._time_again, FIXED_LOOP)
+            if finding := pace.judge(timing, result, context.threshold, again):
                 self._enter(finding)
-            if verdict.slowdown > 1 + threshold:
-                return
-        baseline.paces = [*baseline.paces, statistics.median(paces)][-_MOST_SHARES:]
-        baseline.loop_seconds = [*baseline.loop_seconds, timing.reference][-_MOST_SHARES:]
-
-    def _shared_threshold(self, baseline: Baseline) -> float:
-        return regression.shared_threshold(self.context.threshold, len(baseline.paces))
 
     def _enter(self, finding: Finding) -> None:
         finding.enter_in(result := self.result)

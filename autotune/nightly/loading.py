@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, TypeVar
 
 from fusetune.autotune.measuring.child import Child, ChildError, taking_a_turn
-from fusetune.autotune.nightly.suite import Entry
+from fusetune.autotune.nightly.settings import Entry
 from fusetune.autotune.sources.arguments import file_in, load_workload, numpy_seconds
 from fusetune.autotune.sources.functions import is_in_file
 from fusetune.autotune.workload import Workload, program_of

@@ -27,7 +27,8 @@ from fusetune.autotune.nightly.loading import Shelf, load_entry
 from fusetune.autotune.nightly.models import Models
 from fusetune.autotune.nightly.outputs import REPORT_NAME, VERDICT_FILES
 from fusetune.autotune.nightly.retraining import Retraining
-from fusetune.autotune.nightly.suite import ConfigurationError, Suite
+from fusetune.autotune.nightly.settings import ConfigurationError
+from fusetune.autotune.nightly.suite import Suite
 from fusetune.autotune.reporting.git import commit_of
 from fusetune.autotune.reporting.html.page import REPORT_FILE, render_report
 from fusetune.autotune.reporting.summary import Night, last_results, stored_nights

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 TIMINGS = 5  # of a suspect, each in a fresh process
+MOST_KEPT = 15  # ratios, in a baseline
 _DISSENTS = 1  # how many of them may look fine
 
 
@@ -16,11 +17,6 @@ class Verdict(NamedTuple):
     slowdown: float
     is_suspect: bool  # slower by half the threshold
     is_regression: bool
-
-
-def shared_threshold(threshold: float, nights: int) -> float:
-    """Against the fixed loop, which a neighbour disturbs less alike than it does the reference."""
-    return max(threshold, 0.3 if nights >= 3 else 0.6)
 
 
 def verdict(ratios: Sequence[float], usual: Sequence[float], threshold: float) -> Verdict:

@@ -6,7 +6,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from fusetune.autotune.nightly.loading import unchecked
-from fusetune.autotune.nightly.suite import Entry
+from fusetune.autotune.nightly.settings import Entry
 from fusetune.autotune.sources.user_code import SourceError
 from fusetune.autotune.workload import Workload
 from fusetune.compiler.frontends.origins import origin
