@@ -2,7 +2,8 @@
 
     python benchmarks/native.py [--target native]
 
-Both are called from Python, in turn, with a pause for the other's threads to go to sleep.
+All are called from Python, in turn. `C function` is the library's own, through ctypes, with the
+same room for its results each time.
 """
 
 import argparse
@@ -29,10 +30,15 @@ assert "llvmlite" not in sys.modules
 """
 
 
+def c_call(loaded, arrays, results):
+    words = [arrays[n].item() if plain else arrays[n].ctypes.data for n, plain in loaded._passed]
+    return partial(loaded._run, *words, *(each.ctypes.data for each in results), 0)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--target", default="native")
-    target, ratios, loads = parser.parse_args().target, {}, []
+    target, ratios, loads = parser.parse_args().target, [], []
     installed = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # as pip leaves a package
     for name, workload in SUITE.items():
         args = workload.arguments()
@@ -41,14 +47,16 @@ def main():
             kernel.save(folder, targets=target, shared=True)
             command = [sys.executable, "-c", LOADING, folder]
             loads.append(float(subprocess.check_output(command, env=installed)))
-            calls = [partial(each, *args) for each in (kernel, fusetune.load(folder))]
-        np.testing.assert_array_equal(*(call() for call in calls))
-        rounds = [[np.median(time_in_turn([call], 0.02)) for call in calls] for _ in range(9)]
-        ratios[name] = statistics.median(one / other for one, other in rounds)
-        print(
-            f"| {name} | {np.median(rounds, 0)[0] * 1e6:.0f} µs | {ratios[name]:.2f} |", flush=True
-        )
-    print(f"\nSpeed over the kernel's: {statistics.geometric_mean(ratios.values()):.2f}.")
+            loaded = fusetune.load(folder)
+        np.testing.assert_array_equal(kernel(*args), loaded(*args))
+        results = kernel.run(arrays := [*map(np.asarray, args)])
+        calls = partial(kernel, *args), c_call(loaded, arrays, results), partial(loaded, *args)
+        rounds = [[np.median(time_in_turn([call], 0.02)) for call in calls] for _ in range(15)]
+        ratios.append(np.median([np.divide(own, others) for own, *others in rounds], 0))
+        cells = (f"{each:.2f}" for each in ratios[-1])
+        print(f"| {name} | {np.median(rounds, 0)[0] * 1e6:.0f} µs |", " | ".join(cells), "|")
+    for way, own in zip(("C function", "fusetune.load"), np.transpose(ratios), strict=True):
+        print(f"{way}: {statistics.geometric_mean(own):.2f}, worst {min(own):.2f}.")
     print(f"Importing fusetune and loading: {statistics.median(loads) * 1e3:.1f} ms.")
 
 

@@ -30,6 +30,7 @@ from fusetune.compiler.frontends.torch.cutting import cut
 from fusetune.compiler.frontends.torch.decompositions import decompositions
 from fusetune.compiler.ir.verifier import verify
 from fusetune.compiler.oracle.interpreter import interpret
+from fusetune.compiler.runtime.origin import GIVEN
 
 # What their results hold is not defined.
 UNINITIALISED = "empty", "new_empty"
@@ -41,7 +42,7 @@ class Interpreted(Options):
 
     def kernel(self, program, schedule=None):
         verify(program)
-        return SimpleNamespace(run=partial(interpret, program), schedule=None)
+        return SimpleNamespace(run=partial(interpret, program), schedule=None, origin=GIVEN)
 
 
 def agree(got, want):

@@ -18,13 +18,14 @@ from fusetune.compiler.ir.program import Program
 from fusetune.compiler.oracle.agreement import Agreement, coarsest_rounding
 from fusetune.compiler.oracle.memory import bytes_of
 from fusetune.compiler.oracle.reference import Reference
+from fusetune.compiler.runtime.cache import DiskCache
 from fusetune.compiler.runtime.kernel import Kernel
 from fusetune.compiler.schedule import Schedule
 from fusetune.compiler.target import Target
 from fusetune.compiler.version import CODEGEN_VERSION
 from fusetune.db.measurement import Measurement, Status, Timing
 
-_KEPT_KERNELS, _FEWEST_KEPT, _KEPT_PARTS = 256, 8, 48
+_KEPT_KERNELS, FEWEST_KEPT, _KEPT_PARTS = 256, 8, 48
 _KEPT_BYTES = 256 << 20
 
 
@@ -44,8 +45,14 @@ Candidate = Schedule | Part
 class Benches:
     """That of a workload, and one for each kernel of it that is measured alone."""
 
-    def __init__(self, workload: Workload, target: Target, yardstick: Yardstick | None) -> None:
-        self._whole = Bench(workload, target, yardstick)
+    def __init__(
+        self,
+        workload: Workload,
+        target: Target,
+        yardstick: Yardstick | None,
+        cache: DiskCache | None,
+    ) -> None:
+        self._whole = Bench(workload, target, yardstick, cache=cache)
         self._of_part = lru_cache(_KEPT_PARTS)(
             lambda program: Bench(Workload.of(program), target, (program, ISOLATED), kept=1)
         )
@@ -72,15 +79,16 @@ class Bench:
         target: Target,
         yardstick: Yardstick | None = None,
         kept: int | None = None,
+        cache: DiskCache | None = None,
     ) -> None:
         """The yardstick is timed beside every candidate, to show how fast the machine then is."""
         self.workload, self.program, self.target = workload, workload.program, target
-        self._timed = self._examples(workload.steps)
+        self._timed, self._cache = self._examples(workload.steps), cache
         self._yardstick_source = yardstick or (self.program, Schedule())
         self._best = [math.inf] * len(workload.examples)  # as a share of the yardstick's time
         # Each kernel may hold a packed copy of the weights.
         weights = bytes_of([each.result for each in self.program.weights], {})
-        fitting = max(_KEPT_BYTES // max(weights, 1), _FEWEST_KEPT)
+        fitting = max(_KEPT_BYTES // max(weights, 1), FEWEST_KEPT)
         kept = kept or min(fitting, _KEPT_KERNELS)
         self.build = lru_cache(kept)(self._checked)
 
@@ -143,9 +151,8 @@ class Bench:
         return [(arrays, Agreement(plain.run(arrays))) for arrays in examples]
 
     def _kernel(self, program: Program, schedule: Schedule) -> Kernel:
-        return Kernel(
-            shortened(program) if self.program.has_flow else program, schedule, self.target
-        )
+        program = shortened(program) if self.program.has_flow else program
+        return Kernel(program, schedule, self.target, self._cache)
 
     def _examples(self, steps: int | None) -> list[list[Array]]:
         examples = self.workload.examples

@@ -12,6 +12,7 @@ from fusetune.autotune.measuring.child import Child, ChildError, ChildTimeoutErr
 from fusetune.autotune.measuring.lock import check_lock
 from fusetune.autotune.workload import Workload
 from fusetune.compiler.errors import FusetuneError
+from fusetune.compiler.runtime.cache import DiskCache
 from fusetune.compiler.target import Target
 from fusetune.compiler.version import CODEGEN_VERSION
 from fusetune.db.measurement import Measurement, Status
@@ -70,6 +71,7 @@ class Measurer(ABC):
 
 class Worker(Measurer):
     _child: Child | None = None
+    cache: DiskCache | None = None  # for code that the next process will need too
 
     def stop(self) -> None:
         child, self._child = self._child, None
@@ -110,7 +112,8 @@ class Worker(Measurer):
         check_lock()
         child = self._child = self._new_child()
         try:
-            child.send((self.workload, self.target, self.yardstick))  # the oracle runs as it starts
+            # The oracle runs as it starts.
+            child.send((self.workload, self.target, self.yardstick, self.cache))
             child.receive(_START_SECONDS)
         except BaseException as error:
             self.stop()

@@ -222,15 +222,14 @@ def test_a_graph_that_needs_gradients_says_that_it_is_not_tuned(caplog):
 
 
 @pytest.mark.exhaustive
-def test_a_later_run_finds_what_was_tuned(tmp_path, monkeypatch):
-    from fusetune.autotune.jit import settings
-
+def test_a_later_run_finds_what_was_tuned(tmp_path):
     model, x, db = nn.Linear(16, 16), torch.randn(8, 16), tmp_path / "tuning.db"
     with torch.no_grad():
         assert_close(compiled(model, trials=2, db=db)(x), model(x))
-        monkeypatch.setattr(settings.JitSettings, "_chosen", None)  # the model is not asked
         other = nn.Linear(16, 16)
-        assert_close(compiled(other, db=db)(x), other(x))
+        assert_close(compiled(other, db=db, require_tuned=True)(x), other(x))
+        with pytest.raises(Exception, match="has no tuned schedule"):
+            compiled(nn.Tanh(), db=db, require_tuned=True)(x)
 
 
 @pytest.mark.exhaustive

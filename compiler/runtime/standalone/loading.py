@@ -5,7 +5,7 @@ import math
 import os
 import weakref
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,13 @@ from fusetune.compiler.runtime.standalone.manifest import SUFFIX, Manifest
 from fusetune.compiler.runtime.standalone.signature import Status, parameters, symbol
 
 _MOST_KEYS, _ALIGNMENT, _WORTH_ALIGNING = 1024, 64, 16 << 10
+_PLAIN = {np.ndarray, float}
 _builds: dict[str, int] = {}
+
+
+class _Plan(NamedTuple):
+    results: list[tuple[tuple[int, ...], np.dtype[Any], int]]  # the last is the count of bytes
+    sizes: list[int]  # the values of the symbols, and then the threads
 
 
 def load(
@@ -60,34 +66,44 @@ class NativeFunction:
         self._weights = (
             [self._open(f"{folder}/{self._name}.weights")] if manifest.has_weights else []
         )
-        self._parameters = parameters(self._program)
+        own = parameters(self._program)
+        self._passed = [(each.number, each.is_number) for each in own if each.role != "out"]
         types = [
             np.ctypeslib.as_ctypes_type(each.value.dtype.numpy)
             if each.is_number
             else ctypes.c_void_p
-            for each in self._parameters
+            for each in own
         ]
         types = [ctypes.c_void_p] * manifest.has_weights + types
         sizes = [ctypes.c_int64] * len(self._program.typical_sizes)
         self._run = self._function("run", ctypes.c_int, *types, *sizes, ctypes.c_int)
-        self._known: dict[tuple[Any, ...], tuple[list[int], list[tuple[int, ...]]]] = {}
+        self._known: dict[tuple[Any, ...], _Plan] = {}
+        interface, count = self._program.interface, len(self._program.arguments)
+        self._is_flat = interface.parameters == trees.flat_tuple(count)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         program = self._program
-        leaves, _ = trees.flatten(args, is_variable)
-        passed, _ = match_leaves(program, args, kwargs, leaves)
-        given = [np.asarray(from_dlpack(leaves[number])) for number in passed]
+        if self._is_flat and not kwargs and _PLAIN.issuperset(map(type, args)):
+            given = [*map(np.asarray, args)]
+        else:
+            leaves, _ = trees.flatten(args, is_variable)
+            passed, _ = match_leaves(program, args, kwargs, leaves)
+            given = [np.asarray(from_dlpack(leaves[number])) for number in passed]
         arrays = as_held(program, given)
-        if (key := _key(arrays)) not in self._known:
+        if not (plan := self._known.get(_key(arrays))):
             for number in misfits(program, arrays):
                 arrays[number] = self._laid_out(arrays, number)
-            key = self._learn(arrays)
+            plan = self._learn(arrays)
         if program.updated:
             check_writes(program, given)
-        results = self._results(arrays, key)
-        for number, result in enumerate(results):
-            results[number] = result if result.ndim else result[()]
-        for place, number in enumerate(program.updated, len(results) - len(program.updated)):
+        made = [_empty(*each) for each in plan.results]
+        # The function takes the arguments, and then the results.
+        words = [arrays[n].item() if by_value else _data(arrays[n]) for n, by_value in self._passed]
+        if status := self._run(*self._weights, *words, *map(_data, made), *plan.sizes):
+            raise self._error(status)
+        results = as_seen(program, made + [arrays[number] for number in program.updated])
+        results = [each if each.ndim else each[()] for each in results]
+        for place, number in enumerate(program.updated, len(made)):
             if (new := np.asarray(results[place])) is not (old := given[number]):
                 old[...] = new if new.ndim == old.ndim else as_pairs(new)
             results[place] = old
@@ -96,30 +112,17 @@ class NativeFunction:
     def __repr__(self) -> str:
         return f"<fusetune native function {self._name}({self._program.signature})>"
 
-    def _results(self, arrays: Sequence[Array], key: tuple[Any, ...]) -> list[Array]:
-        program, (sizes, shapes) = self._program, self._known.get(key) or self._plan(arrays)
-        made = [
-            _empty(shape, v.dtype.numpy) for shape, v in zip(shapes, program.results, strict=False)
-        ]
-        words = []
-        for each in self._parameters:
-            array = (made if each.role == "out" else arrays)[each.number]
-            words.append(array.item() if each.is_number else array.ctypes.data)
-        self._check(self._run(*self._weights, *words, *sizes, self._threads))
-        return as_seen(program, [*made, *(arrays[number] for number in program.updated)])
-
-    def _learn(self, arrays: Sequence[Array]) -> tuple[Any, ...]:
+    def _learn(self, arrays: Sequence[Array]) -> _Plan:
+        program, sizes = self._program, bind_sizes(self._program, arrays)
+        results = []
+        for _, dtype, extents in (n.value for n in parameters(program) if n.role == "out"):
+            shape = tuple(ix.evaluate(each, sizes) for each in extents)
+            results.append((shape, dtype.numpy, math.prod(shape) * dtype.itemsize))
         if len(self._known) >= _MOST_KEYS:
             self._known.clear()
-        self._known[key := _key(arrays)] = self._plan(arrays)
-        return key
-
-    def _plan(self, arrays: Sequence[Array]) -> tuple[list[int], list[tuple[int, ...]]]:
-        """The values of the symbols, and the shapes of the results."""
-        program, sizes = self._program, bind_sizes(self._program, arrays)
-        returned = (each.value for each in self._parameters if each.role == "out")
-        shapes = [tuple(ix.evaluate(n, sizes) for n in each.shape) for each in returned]
-        return [sizes[name] for name, _ in program.typical_sizes], shapes
+        values = [sizes[name] for name, _ in program.typical_sizes]
+        plan = self._known[_key(arrays)] = _Plan(results, [*values, self._threads])
+        return plan
 
     def _laid_out(self, arrays: Sequence[Array], number: int) -> Array:
         """A copy with the strides that the library was built for."""
@@ -141,31 +144,36 @@ class NativeFunction:
     def _open(self, path: str) -> ctypes.c_void_p:
         weights, pointer = ctypes.c_void_p(), ctypes.c_void_p
         open_ = self._function("open", ctypes.c_int, pointer, ctypes.c_char_p, ctypes.c_int)
-        self._check(open_(ctypes.byref(weights), os.fsencode(path), self._threads), f"{path}: ")
+        if status := open_(ctypes.byref(weights), os.fsencode(path), self._threads):
+            raise self._error(status, f"{path}: ")
         weakref.finalize(self, self._function("close", None, pointer), weights).atexit = False
         return weights
 
     def _function(self, name: str, result: Any, *types: Any) -> Any:
         return ctypes.CFUNCTYPE(result, *types)((symbol(self._name, name), self._library))
 
-    def _check(self, status: int, place: str = "") -> None:
-        if status:
-            kinds: dict[int, type[Exception]] = {
-                Status.OUT_OF_MEMORY: MemoryError,
-                Status.OVERLAP: ArgumentError,
-                Status.WRONG_WEIGHTS: FormatError,
-            }
-            kind = kinds.get(status, CheckError if status >= Status.FIRST_CHECK else FusetuneError)
-            raise kind(place + self._message(status).decode())
+    def _error(self, status: int, place: str = "") -> Exception:
+        kinds: dict[int, type[Exception]] = {
+            Status.OUT_OF_MEMORY: MemoryError,
+            Status.OVERLAP: ArgumentError,
+            Status.WRONG_WEIGHTS: FormatError,
+        }
+        kind = kinds.get(status, CheckError if status >= Status.FIRST_CHECK else FusetuneError)
+        return kind(place + self._message(status).decode())
 
 
 def _key(arrays: Sequence[Array]) -> tuple[Any, ...]:
     return tuple([(each.dtype, each.shape, each.strides) for each in arrays])
 
 
-def _empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+def _data(array: Array) -> ctypes.c_void_p:
+    """The first field of a PyArrayObject. `array.ctypes` takes ten times as long."""
+    return ctypes.c_void_p.from_address(id(array) + object.__basicsize__)
+
+
+def _empty(shape: tuple[int, ...], dtype: np.dtype[Any], size: int) -> Array:
     """Stores are quickest on whole cache lines."""
-    if (size := math.prod(shape) * dtype.itemsize) < _WORTH_ALIGNING:
+    if size < _WORTH_ALIGNING:
         return np.empty(shape, dtype)
     memory = np.empty(size + _ALIGNMENT, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _ALIGNMENT)
+    return np.ndarray(shape, dtype, memory, -(_data(memory).value or 0) % _ALIGNMENT)
