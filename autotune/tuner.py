@@ -22,6 +22,7 @@ from fusetune.compiler.runtime.origin import TUNED
 from fusetune.compiler.target import Target
 from fusetune.cost_models.plugins import load_cost_model
 from fusetune.cost_models.protocol import CostModel
+from fusetune.db.interrupts import release_locks
 from fusetune.db.measurement import Measurement
 from fusetune.db.store import Store
 
@@ -83,7 +84,8 @@ def run_tuning(
         try:
             run.search(trials, seconds, on_trial)
             return run.conclude(interrupted=False)
-        except KeyboardInterrupt:
+        except KeyboardInterrupt as interrupt:
+            release_locks(interrupt)
             with suppress(BaseException):  # whatever else happens, the interrupt must not be lost
                 return run.conclude(interrupted=True)
             raise

@@ -13,6 +13,7 @@ from fusetune.autotune.words import counted
 from fusetune.cli.options import Args, Db, Json, Scheduler, Threads
 from fusetune.cli.output import INTERRUPTED, console, print_json
 from fusetune.compiler.errors import ArgumentError
+from fusetune.db.interrupts import release_locks
 
 
 class Family(StrEnum):
@@ -98,7 +99,8 @@ def collect(
                 statuses.update(each.status for each in measured)
                 count += 1
                 progress.print(f"{counted(count, 'new program')}, {statuses.total()} measurements")
-        except KeyboardInterrupt:
+        except KeyboardInterrupt as interrupt:
+            release_locks(interrupt)
             interrupted = True
         if file and earlier:
             stored = Records.of(store)

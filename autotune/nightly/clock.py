@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from fusetune.db.interrupts import release_locks
+
 T = TypeVar("T")
 
 _AGAIN_SECONDS = 1.0  # in case it strikes in a finaliser, which swallows it
@@ -32,7 +34,9 @@ def run_until(deadline: float, step: Callable[[], T]) -> T | None:
         result = step()
         signal.setitimer(signal.ITIMER_REAL, 0)
         return result
-    except _OutOfTime:
+    except _OutOfTime as interrupt:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        release_locks(interrupt)
         return None
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)

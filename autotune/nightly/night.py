@@ -36,6 +36,7 @@ from fusetune.autotune.words import counted
 from fusetune.compiler.errors import FusetuneError, cause_of
 from fusetune.compiler.files import OutputKind
 from fusetune.compiler.version import CODEGEN_VERSION
+from fusetune.db.interrupts import release_locks
 from fusetune.db.store import Store, StoreError
 
 _ALARMS: tuple[Literal["regression", "failed"], ...] = "regression", "failed"
@@ -128,7 +129,8 @@ class _Shift:
             if statuses == {"skipped"}:
                 raise FusetuneError("the budget ended before any workload was done")
             night.status = next((each for each in _ALARMS if each in statuses), "ok")
-        except KeyboardInterrupt:
+        except KeyboardInterrupt as interrupt:
+            release_locks(interrupt)
             night.status = "interrupted"
         except Exception as error:  # in the morning, there has to be a summary
             night.status, night.message = "error", cause_of(error)

@@ -1,3 +1,4 @@
+import itertools
 import sqlite3
 import subprocess
 import sys
@@ -6,7 +7,11 @@ from contextlib import closing
 
 import pytest
 
+import fusetune
+from fusetune.compiler.backend.host import host_target
+from fusetune.db.interrupts import release_locks
 from fusetune.db.location import locate
+from fusetune.db.measurement import Measurement
 from fusetune.db.store import NoStoreError, Store, StoreError
 
 
@@ -170,3 +175,33 @@ def test_opening_a_current_database_does_not_import_alembic(db, store):
         "sys.exit('alembic' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script, db]).returncode == 0
+
+
+@pytest.mark.exhaustive
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_a_write_works_after_an_interrupt_at_any_point_of_another(tmp_path, monkeypatch):
+    monkeypatch.setattr("fusetune.db.database.BUSY_SECONDS", 0.02)
+    program, numbers = fusetune.trace(abs, fusetune.spec("f32[3]")), itertools.count()
+
+    def add():
+        where = program.hash, fusetune.Schedule(), host_target(1), 1
+        store.add(program, Measurement(*where, "crash", message=str(next(numbers))))
+
+    def strike(*_):
+        if not next(calls_left):
+            raise KeyboardInterrupt
+
+    with Store.open(tmp_path / "t.db") as store:
+        add()
+        struck = 0
+        for point in range(0, 1200, 23):
+            calls_left = itertools.count(point, -1)
+            sys.settrace(strike)
+            try:
+                add()
+                sys.settrace(None)
+            except KeyboardInterrupt as interrupt:
+                release_locks(interrupt)
+                add()
+                struck += 1
+        assert len(store.measurements()) > struck > 30

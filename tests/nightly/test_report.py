@@ -36,13 +36,19 @@ def browser():
 
 
 @pytest.mark.exhaustive
-def test_the_page_shows_everything_offline_and_names_as_text(cli, suite, machines, trials, browser):
+def test_the_page_shows_everything_offline_and_names_as_text(
+    cli, suite, machines, trials, browser, monkeypatch
+):
+    # So few trials prove nothing of a knob, and the table is to be seen.
+    monkeypatch.setattr("fusetune.autotune.reporting.effects._FALSE_ALARMS", 1)
+
     def texts(selector):
         return [each.text for each in browser.find_elements("css selector", selector)]
 
     def slowdown(program, schedule):
         is_one_kernel = sum("/" not in key for key in schedule.kernels) == 1
-        return None if len(machines.measured) == 4 else factor * (1 + is_one_kernel)
+        is_unrolled = any((each.unroll or 1) > 1 for each in schedule.kernels.values())
+        return None if len(machines.measured) == 4 else factor * (1 + is_one_kernel + is_unrolled)
 
     Path("k.py").write_text(Path("k.py").read_text() + TWO_KERNELS)
     centred = {"source": "k.py:centred", "name": ODD, "args": ["f32[300,700]"]}
