@@ -32,7 +32,7 @@ LINE = "profile s.py:f --arg f32[50,128] --arg f32[64,32] --edge *=materialise -
 @pytest.fixture(autouse=True)
 def _quickly(cli, monkeypatch):
     levels = {"L1": 4e11, "L2": 2e11, "L3": 1e11, "memory": 3e10}
-    monkeypatch.setattr(profiles, "_roofline", lambda target: Roofline(target, 6e9, levels))
+    monkeypatch.setattr(profiles, "_roofline", lambda target: Roofline(target, 3e10, levels))
     monkeypatch.setattr(profiles, "_SECONDS", 0.01)
     monkeypatch.delenv("FUSETUNE_DB")
     Path("s.py").write_text(SOURCE)
