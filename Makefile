@@ -65,7 +65,7 @@ setup: .venv/bin/uv
 	if [ "$$state" != "$$(cat .venv/installed 2>/dev/null)" ] || [ ! -d build ]; then \
 	    echo "Installing fusetune and its dependencies into .venv"; \
 	    "$(BIN)/uv" pip install --quiet --python "$(BIN)/python" --constraints constraints.txt \
-	        --reinstall-package fusetune --editable '.[dev,$(EXTRAS)]'; \
+	        --compile-bytecode --reinstall-package fusetune --editable '.[dev,$(EXTRAS)]'; \
 	    "$(BIN)/python" -m pip install --quiet --disable-pip-version-check \
 	        --constraint constraints.txt $(TORCH); \
 	    echo "$$state" > .venv/installed; \

@@ -9,7 +9,8 @@ from pathlib import Path
 import torch
 from race_models import SUITE, load, tokens
 
-NETWORKS = SUITE | {"smollm2": ("HuggingFaceTB/SmolLM2-135M-Instruct", lambda: tokens(1, 45))}
+NETWORKS = {name: SUITE[name] for name in ("minilm_batch", "distilgpt2", "resnet50")}
+NETWORKS["smollm2"] = "HuggingFaceTB/SmolLM2-135M-Instruct", lambda: tokens(1, 45)
 
 
 def main():
