@@ -9,6 +9,7 @@ from fusetune.compiler.fusion.grouping import Group
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.work import is_contraction, is_network
 from fusetune.compiler.pipeline import Partition
+from fusetune.compiler.planning.caching import touched_bytes
 from fusetune.compiler.planning.kernels import KernelPlan
 from fusetune.compiler.planning.options import (
     Choices,
@@ -94,13 +95,7 @@ class Estimator:
         """Try the options one after another, the weightiest first, and keep each clear gain."""
         best, limit = self.default(parts, group), self.effort + effort
         options = kernel_options(best.plan, parts.program, self.target)
-        # No feature has the wait for a product's partial sums, so thin slabs would look cheap.
-        slabs = [f"tile.{n}" for n in group.root.reductions]
-        names = [
-            name
-            for name in options
-            if not (is_contraction(group.root) and name.endswith((*slabs,)))
-        ]
+        names = [name for name in options if not self._is_beyond(name, parts, group)]
         for name in (name for kind in _IMPORTANCE for name in names if kind in name):
             if self.effort >= limit:
                 break
@@ -112,6 +107,14 @@ class Estimator:
             for found in self.kernels(parts, group, candidates):
                 best = found if found.seconds < _CLEAR_GAIN * best.seconds else best
         return best
+
+    def _is_beyond(self, option: str, parts: Partition, group: Group) -> bool:
+        """Whether only a measurement can judge it."""
+        if option == "stream_stores":  # what L3 could hold: that depends on who else uses L3
+            return touched_bytes(group, parts.program) <= self.target.caches[2]
+        # No feature has the wait for a product's partial sums, so thin slabs would look cheap.
+        slabs = tuple(f"tile.{n}" for n in group.root.reductions)
+        return is_contraction(group.root) and option.endswith(slabs)
 
 
 def choose_schedule(estimator: Estimator) -> Schedule:
@@ -131,7 +134,7 @@ def fusion_moves(options: Options, choices: Choices) -> Iterator[Choices]:
     """The single changes that a model is asked about, the broadest first."""
     for name, offered in sorted(options.items(), key=lambda item: item[0] not in _BROADEST):
         assert isinstance(offered, tuple)
-        tried = (_BROADEST | {"operand_limit": (8,)}).get(name)
+        tried = (_BROADEST | {"operand_limit": (12,)}).get(name)
         values = [each for each in tried if each in offered] if tried else reversed(offered)
         yield from ({name: value} for value in values if value not in (choices[name], None))
 

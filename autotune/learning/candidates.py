@@ -30,6 +30,7 @@ _HOPELESS, _LARGEST_CODE = 20, 3000
 # Few programs offer these, and in those they matter most. Each is drawn anew with this chance.
 _RARE = "reduction_block", "steps_at_once", "sweep", "stream_stores", "prefetch"
 _RARE_CHANCE = 0.5
+_MANY_OPERANDS = 10  # from which the operand limit is one of them
 
 
 def random_candidates(program: Program, target: Target, count: int, seed: str) -> list[Schedule]:
@@ -37,12 +38,13 @@ def random_candidates(program: Program, target: Target, count: int, seed: str) -
     estimator, chance = Estimator(program, target, AnalyticalModel()), random.Random(seed)
     default = estimator.partition(Schedule())
     options = estimator.fusion_options()
+    is_wide = any(len(op.inputs) >= _MANY_OPERANDS for op in default.program.ops)
 
     def proposals() -> Iterator[tuple[Schedule, list[Estimate]]]:
         yield Schedule(), [estimator.default(default, group) for group in default.groups]
         for _ in range(_ATTEMPTS * count):
             names = chance.choices(list(options), k=chance.choice((0, 0, 0, 1, 2, 4)))
-            names += _rare(options, chance)
+            names += _rare(options, chance, *["operand_limit"] * is_wide)
             choices = fusion_choices(Schedule(), options) | _drawn(names, options, chance)
             parts = estimator.partition(fusion := fusion_schedule(choices))
             if len(parts.groups) <= 2 * len(default.groups) + 4:
@@ -80,8 +82,8 @@ def _changed(
     return found
 
 
-def _rare(options: Options, chance: random.Random) -> list[str]:
-    return [name for name in _RARE if name in options and chance.random() < _RARE_CHANCE]
+def _rare(options: Options, chance: random.Random, *more: str) -> list[str]:
+    return [n for n in (*_RARE, *more) if n in options and chance.random() < _RARE_CHANCE]
 
 
 def _drawn(names: list[str], options: Options, chance: random.Random) -> Choices:

@@ -44,6 +44,7 @@ class _Specialist(Author):
             self.large_result: 3,
             self.huge_result: 1,
             self.layers: 3,
+            self.many_operands: 2,
         }
         (theme,) = self.chance.choices(list(themes), list(themes.values()))
         return (theme(),)
@@ -92,6 +93,18 @@ class _Specialist(Author):
         shape = self._grid(self._size(36 << 20, 56 << 20) // np.dtype(self.dtype).itemsize)
         first = self.new(shape if self.chance.random() < 0.6 else (*shape[:-1], 1))
         return self.chance.choice((np.add, np.multiply))(first, self.new(shape[-1:]))
+
+    def many_operands(self) -> Any:
+        """More streams than a prefetcher follows, or than a cache has ways."""
+        count = self._size(10, 64)
+        elements = self._size(2 << 20, 64 << 20) // count // np.dtype(self.dtype).itemsize
+        if self.chance.random() < 0.3:  # such arrays tend to share the caches' sets
+            elements = 1 << elements.bit_length() - 1
+        shape = self._grid(elements) if self.chance.random() < 0.4 else (elements,)
+        x = self.new(shape)
+        for _ in range(count - 1):
+            x = self.chance.choice((np.add, np.subtract, np.maximum))(x, self.new(shape))
+        return x
 
     def layers(self) -> Any:
         depth = self._size(16, 1024)

@@ -46,12 +46,18 @@ class Stream:
         """What it touches in one iteration of the outermost `depth` tile loops."""
         return self.levels[-1 - depth]
 
-    def of_one_thread(self, threads: float) -> Footprint:
-        moves = [*self._in_tile]
+    def stretches(self, sharers: float) -> float:
+        """Of one among so many that share the outer tile loops.
+
+        Gaps within its own block do not count: another piece of a concatenation fills them.
+        """
+        moves, cuts = [*self._in_tile], []
         for stride, count in self._around:
-            moves.append((stride, max(count / threads, 1)))
-            threads = max(threads / count, 1)
-        return self._footprint(moves)
+            moves.append((stride, max(count / sharers, 1)))
+            cuts += [stride] * (round(sharers, 3) > 1 and count > 1 and stride > 0)
+            sharers = max(sharers / count, 1)
+        block = min(cuts, default=self.buffer.dtype.itemsize)
+        return footprint(block, (each for each in moves if each[0] >= block)).bursts
 
     def _footprint(self, moves: Sequence[Move]) -> Footprint:
         one = footprint(self.buffer.dtype.itemsize, moves)

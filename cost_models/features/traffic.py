@@ -5,6 +5,7 @@ again in each iteration. Nothing is fetched that is still there from an earlier 
 A streamed store fetches no line and leaves none in a cache.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from itertools import filterfalse
@@ -104,9 +105,10 @@ class Traffic:
         if stream.buffer.kind != "private" and stream.is_written:
             yield "written_bytes", stream.inside(0).size
             if sharing.threads > 1:
-                task = stream.inside(op.loops.index(sharing.loops[-1]) + 1)
-                yield "task_edges", task.bursts * sharing.tasks
-                yield "thread_edges", stream.of_one_thread(sharing.threads).bursts
+                outer = op.loops[: op.loops.index(sharing.loops[-1]) + 1]
+                tasks = math.prod(each.tiles for each in outer)
+                yield "task_edges", stream.stretches(tasks) * sharing.tasks
+                yield "thread_edges", stream.stretches(sharing.threads)
 
     def _traits(
         self, op: TiledOp, streams: Sequence[Stream], own: Sequence[Footprint]

@@ -169,3 +169,16 @@ def test_no_feature_is_negative_or_infinite(number):
     for schedule in random_candidates(program, AVX512, 8, "seed"):
         for kernel in program_features(program, schedule, AVX512):
             assert ((kernel.ops >= 0) & (kernel.ops < np.inf)).all()
+
+
+def test_tasks_meet_only_where_the_tile_loops_cut():
+    def turned(x):
+        return np.concatenate([-x[:, 64:], x[:, :64]], axis=1)
+
+    def edges(function, tiles):
+        kernel = described(function, "f32[400,128]", tile_sizes=tiles, parallel=True)
+        return kernel["task_edges"], kernel["thread_edges"]
+
+    assert edges(np.negative, (100, 0)) == (4, 1)
+    assert edges(np.negative, (0, 32)) == (4 * 400, 400)
+    assert edges(turned, (100, 0)) == (2 * 4, 2 * 1)  # each piece counts

@@ -199,3 +199,11 @@ print(load_cost_model(sys.argv[1]).predict({kernels}))
 """
     printed = subprocess.check_output([sys.executable, "-c", script, model_file])
     assert json.loads(printed) == LearnedModel.load(model_file).predict(kernels)
+
+
+@pytest.mark.parametrize(("share_of_l3", "is_streamed"), [(0.95, False), (4, True)])
+def test_a_model_streams_only_what_l3_cannot_hold(share_of_l3, is_streamed):
+    size = int(share_of_l3 * AVX2.caches[2] / 8)
+    program = traced(np.negative, f"f32[{size}]")
+    schedule = choose_schedule(Estimator(program, AVX2, AnalyticalModel()))
+    assert any(each.stream_stores for each in schedule.kernels.values()) == is_streamed
