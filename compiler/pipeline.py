@@ -215,7 +215,7 @@ def partition(
     program, inlining = fuse_elementwise(program, *controls)
     program = contract_products(program)
     if program.weights and minds_weights and schedule.channels_last:
-        program = choose_layouts(program, fixed_values(program, setup))
+        program = choose_layouts(program, fixed_values(program, setup), schedule.short_rows)
     stretches = outline.stretches_of(program) if outline else {}
     groups, tiling = group_ops(
         program, controls[-1], schedule.merge_siblings, setup if minds_weights else None, stretches

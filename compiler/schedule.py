@@ -184,6 +184,8 @@ class Schedule(Knobs):
     channels_last: bool = _knob(
         "Lay out the tensors between layers for their weights.", _flag, True
     )
+    # From 64 on, the rows that are left over for a last register tile hardly count.
+    short_rows: int = _knob("Rows between layers become one loop below this length.", _whole(0), 64)
     reduction_block: int = _knob(
         "Block length for reductions that depend on each other; 0 for none.", _whole(0), 0
     )

@@ -24,6 +24,7 @@ from fusetune.cost_models.choice import Estimator
 _INCIDENTAL = {"input", "constant", "index", "cast", "bitcast", "nonnegative", "check"}
 _OTHER_LAYOUT = 3.0  # as a distance
 _LEAST_COVERED = 0.5  # of the predicted time
+_ANY_ROWS = 1_000_000
 _CLEAR_GAIN = 0.95  # of a variant, over the knobs as they were tuned
 _MISJUDGED = 0.8  # how much slower the model may think a winner is than its own, where it has won
 
@@ -63,7 +64,13 @@ def family_of(program: Program) -> str:
 
 def carry_over(winner: Winner, estimator: Estimator) -> Carried | None:
     """None if too few of the program's kernels are like the winner's."""
-    fusion = _fusion(winner, estimator.program)
+    fusions = [fusion := _fusion(winner, estimator.program)]
+    if estimator.program.weights:  # its rows may be short where the winner's were not, or long
+        fusions += [replace(fusion, short_rows=each) for each in (0, _ANY_ROWS)]
+    return next(filter(None, (_carried(winner, each, estimator) for each in fusions)), None)
+
+
+def _carried(winner: Winner, fusion: Schedule, estimator: Estimator) -> Carried | None:
     parts, machine = estimator.partition(fusion), Machine.of(estimator.target)
     kernels, total, covered, distance = dict[str, Knobs](), 0.0, 0.0, 0.0
     for group in {group.key: group for group in parts.groups}.values():

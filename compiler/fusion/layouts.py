@@ -30,8 +30,6 @@ from fusetune.compiler.ir.structured import (
 )
 from fusetune.compiler.ir.work import is_contraction
 
-_SHORT_ROWS = 64  # from here on, the rows that are left over for a last register tile hardly count
-
 Runs = tuple[tuple[int, ...], ...]  # for each new axis or loop, the old ones that make it up
 
 
@@ -44,7 +42,7 @@ class _Layout(NamedTuple):
         return tuple(flat_index(indices, row_major(sizes)) for indices, sizes in parts)
 
 
-def choose_layouts(program: Program, fixed: Container[Value]) -> Program:
+def choose_layouts(program: Program, fixed: Container[Value], short_rows: int) -> Program:
     pinned = {*program.results, *(n.source for n in program.nodes if isinstance(n, Reshape))}
     pinned |= {value for op in program.ops for value, indices in op.inputs if indices is None}
     layouts: dict[Value, _Layout] = {}
@@ -52,7 +50,7 @@ def choose_layouts(program: Program, fixed: Container[Value]) -> Program:
     for node in program.nodes:
         if isinstance(node, Generic) and not any(value in fixed for value in node.results):
             is_free = pinned.isdisjoint(node.results) and not node.is_ordered
-            runs = _parallel_runs(node, fixed, layouts) if is_free else None
+            runs = _parallel_runs(node, fixed, layouts, short_rows) if is_free else None
             node = _reading(node, layouts)
             if runs and runs != tuple((n,) for n in node.parallel_loops):
                 node = _relaid(node, runs, layouts)
@@ -61,14 +59,14 @@ def choose_layouts(program: Program, fixed: Container[Value]) -> Program:
 
 
 def _parallel_runs(
-    op: Generic, fixed: Container[Value], layouts: dict[Value, _Layout]
+    op: Generic, fixed: Container[Value], layouts: dict[Value, _Layout], short_rows: int
 ) -> Runs | None:
     """The op's parallel loops in the order that its results should have."""
     if product := weight_product(op, fixed):
         units = [n for n in op.parallel_loops if op.bounds[n] == 1]
         rows = (
             [product.rows]
-            if _are_short(op, product.rows, layouts)
+            if _are_short(op, product.rows, layouts, short_rows)
             else [(n,) for n in product.rows]
         )
         last = [*product.batch, *product.columns]
@@ -92,10 +90,10 @@ def _parallel_runs(
     return (*((n,) for n in op.parallel_loops if not any(n in each for each in found)), *found)
 
 
-def _are_short(op: Generic, rows: Sequence[int], layouts: dict[Value, _Layout]) -> bool:
+def _are_short(op: Generic, rows: Sequence[int], layouts: dict[Value, _Layout], limit: int) -> bool:
     """Whether the rows may be, and can be one loop without a division by a dynamic size."""
     *outer, last = (op.bounds[n] for n in rows)
-    if isinstance(last, int) and last >= _SHORT_ROWS:
+    if isinstance(last, int) and last >= limit:
         return False
     return not any(map(ix.variables, [*outer, last][1:])) or _stays_affine(op, rows, layouts)
 

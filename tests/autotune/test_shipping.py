@@ -92,6 +92,21 @@ def test_a_near_miss_keeps_its_tuning(place, args, target, kind, words):
     assert words in f.explain(*args)
 
 
+@pytest.mark.parametrize(("tuned", "called"), [(64, 61), (61, 64)])
+def test_layers_keep_their_tuning_across_the_length_at_which_rows_merge(tmp_path, tuned, called):
+    w = np.random.default_rng(1).random((48, 48), "f4")
+
+    def layers(x):
+        return np.maximum(np.maximum(x @ w, 0) @ w, 0) @ w
+
+    x = np.random.default_rng(0).random((4, 64, 48), "f4")
+    winner = winner_of(fusetune.trace(layers, x[:, :tuned].copy()), Schedule(tail="peel"), TARGET)
+    (file := tmp_path / "schedules.lock").write_text(lockfile_text([winner]))
+    kernel = fusetune.compile(layers, x := x[:, :called].copy(), threads=2, lockfile=file)
+    assert (kernel.origin.kind, is_marked(kernel)) == ("nearest", True)
+    assert_allclose(kernel(x), layers(x), rtol=1e-5)
+
+
 def test_the_tuned_shape_after_three_others(place):
     f = fusetune.jit(norm, threads=2, **place())
     for rows in (400, 450, 500, 512):

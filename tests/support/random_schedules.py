@@ -47,6 +47,7 @@ PROGRAM_KNOBS = {
     "recompute": lambda draw: draw.one_of([2, 8, 64]),
     "merge_siblings": _flag,
     "channels_last": _flag,
+    "short_rows": lambda draw: draw.one_of([0, 4, 1000]),
     "reduction_block": lambda draw: draw.one_of([1, 2, 8, 50]),
     "dot_products": lambda draw: draw.one_of(["none", "integers", "integers"]),
     "steps_at_once": lambda draw: draw.between(1, 3),
