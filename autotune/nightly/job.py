@@ -72,6 +72,8 @@ class Job:
         self.was_skipped = not earlier or earlier.status == "skipped"
         self.schedule: Schedule | None = None  # the best one
         self._usual_pace: Measurement | None = None  # that the night began with, if it did
+        self.has_slow_pace = False  # as the night began
+        self._unconfirmed: Finding | None = None  # it waits for the fixed loop
         self._first: Schedule | None = None  # that the night began with
         self.can_tune = False
         self._clearance: regression.Verdict | None = None  # of the stored winner
@@ -89,6 +91,10 @@ class Job:
     def closing_seconds(self) -> float:
         """What a slice takes beside its trials."""
         return 2 * self._timing_seconds
+
+    @property
+    def concluding_seconds(self) -> float:
+        return self.closing_seconds + self.has_slow_pace * regression.TIMINGS * self._timing_seconds
 
     @property
     def judging_seconds(self) -> float:
@@ -138,6 +144,7 @@ class Job:
             if old and old.paces and not self._has_other_inputs:
                 paced = self._time(winner.schedule, FIXED_LOOP)
                 self._usual_pace = paced if pace.is_usual(paced, old, context.threshold) else None
+                self.has_slow_pace = self._usual_pace is None
             self._log(f"the stored winner takes {duration(timing.seconds)}")
         else:
             self._log(f"the stored winner fails ({timing.status}: {timing.message})")
@@ -183,9 +190,12 @@ class Job:
             return
         finding = self._compare(old) if old else findings.not_compared(self._why_no_baseline, None)
         has_paces = old is not None and not self._has_other_inputs
+        why = "the night ended before the fixed loop"
         if has_paces and result.alarm and result.alarm.is_shared and not finding.alarm:
-            finding = findings.not_compared("the night ended before the fixed loop", result.alarm)
-            finding.enter_in(result)
+            (finding := findings.not_compared(why, result.alarm)).enter_in(result)
+        elif self.has_slow_pace and not finding.alarm:
+            self._unconfirmed = finding
+            findings.not_compared(why, None, "skipped").enter_in(result)
         else:
             self._enter(finding)
         if finding.holds_baseline:
@@ -225,7 +235,7 @@ class Job:
         if result.baseline and not (self._has_other_inputs or has_own_alarm):
             timing = self._usual_pace or self._time(self.schedule, FIXED_LOOP)
             again = partial(self._time_again, FIXED_LOOP)
-            if finding := pace.judge(timing, result, context.threshold, again):
+            if finding := pace.judge(timing, result, context.threshold, again) or self._unconfirmed:
                 self._enter(finding)
 
     def _enter(self, finding: Finding) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from fusetune.autotune.measuring.fixed_loop import FixedLoop
+from fusetune.autotune.nightly import clock, job
 from fusetune.autotune.ratios import Ratio
 from fusetune.autotune.reporting.effects import clear_effects
 from fusetune.compiler.backend.host import host_target
@@ -81,6 +82,24 @@ def test_a_slowdown_of_kernel_and_reference_is_not_drift(cli, suite, machines, t
     assert statuses("--accept bump", status=3) == ["regression", "ok"]
     machines.shared = 1
     assert statuses() == ["ok", "ok"]
+
+
+def test_a_slow_pace_that_there_was_no_time_to_confirm_does_not_pass_for_fine(
+    cli, suite, machines, trials, monkeypatch
+):
+    def cut_off(self):
+        if self.entry.name == "softmax":
+            raise clock._OutOfTime
+        machines.shared = 1  # so for this one, it was a passing disturbance
+        conclude(self)
+
+    suite("softmax", "bump")
+    night(cli)
+    conclude, machines.shared = job.Job.conclude, 3
+    monkeypatch.setattr(job.Job, "conclude", cut_off)
+    softmax, bump = night(cli)["workloads"]
+    assert (softmax["status"], softmax["compared"]) == ("skipped", False)
+    assert (bump["status"], bump["compared"]) == ("ok", True)
 
 
 def test_the_fixed_loop_reads_all_that_it_should():
