@@ -39,7 +39,8 @@ def test_a_seed_keeps_its_programs():
     [
         (2, "reduction_block"),
         (4, "sweep"),
-        (5, "stream_stores"),
+        (1, "stream_stores"),
+        (16, "operand_limit"),
         pytest.param(23, "steps_at_once", marks=pytest.mark.exhaustive),
     ],
 )
