@@ -103,13 +103,12 @@ class Database:
         return NoStoreError(f"there is no database at {self.location}: `fusetune tune` makes one")
 
     def _check_file(self, file: Path, create: bool) -> None:
-        if file.is_file():
-            if 0 < file.stat().st_size < _SMALLEST_PAGE:  # SQLite would overwrite a single byte
+        if file.exists():  # asked first, as another process may create it at any moment
+            if file.is_dir():
+                raise StoreError(f"{file} is a folder, not a database file")
+            # SQLite would overwrite a single byte.
+            if not file.is_file() or 0 < file.stat().st_size < _SMALLEST_PAGE:
                 raise self._not_ours()
-        elif file.is_dir():
-            raise StoreError(f"{file} is a folder, not a database file")
-        elif file.exists():
-            raise self._not_ours()
         elif not create:
             raise self._missing()
         elif self.location.is_default:
