@@ -17,7 +17,9 @@ ROWS = 5
 _COMMON = (
     "(X + Y)", "(X - Y)", "(X * Y)", "(X / Y)", "(X // Y)", "(X % Y)", "(X * N)", "(N - X)",
     "(X / N)", "(X // N)", "(N % X)", "(X % N)", "(X ** 2)", "(-X)", "(+X)", "abs(X)", "(X * C)",
-    "np.sqrt(X)", "np.floor(X)", "np.maximum(X, Y)", "np.fmin(X, N)", "np.add(N, X)",
+    "np.sqrt(X)", "np.floor(X)", "np.maximum(X, Y)",
+    "(np.fmin(X, N) + 0)",  # which of two zeros NumPy picks depends on the element's position
+    "np.add(N, X)",
     "np.floor_divide(X, Y)", "np.fmod(X, Y)", "X.where(C)", "X.where(C, Y)", "X.where(C, N)",
     "X.where(cond=C, other=N)", "X.clip(N, N)", "X.clip(Y)", "X.clip(N, Y)", "np.clip(X, N, Y)",
     "(X + Y.values)", "(X.to_numpy() * Y)", "(X + np.where(C, Y, N))", "(X - np.asarray(Y))",
