@@ -1,6 +1,6 @@
 """Promotion, rejection and rollback of a night's model, on times that are measured now.
 
-    python benchmarks/promotion.py [--seconds 60]
+    python benchmarks/promotion.py [--seconds 150]
 
 The model in use is first one for a machine that this is not: the built-in one, but with costs that
 take no note of arithmetic or of memory. A refit should displace it. It is then rolled back, and a
@@ -66,7 +66,7 @@ def with_shuffled_times(store, spoiled, held_out):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seconds", type=float, default=60, help="of measuring")
+    parser.add_argument("--seconds", type=float, default=150, help="of measuring")
     seconds, start = parser.parse_args().seconds, time.monotonic()
     with (
         tempfile.TemporaryDirectory() as folder,
