@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from fusetune.compiler.ir.sizes import bind_sizes
 from fusetune.compiler.ir.structured import may_fail
 from fusetune.compiler.ir.trees import flat_tuple, flatten, unflatten
 from fusetune.compiler.ir.work import is_network
+from fusetune.compiler.lazy import cached_property
 from fusetune.compiler.oracle.memory import bytes_of, interpreter_bytes, require_memory
 from fusetune.compiler.oracle.reference import Reference
 from fusetune.compiler.oracle.samples import ValueRanges, failing_after, sample_arguments

@@ -10,7 +10,7 @@ emit        each distinct routine → loops of vector instructions → LLVM text
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 from fusetune.compiler.backend.emit import emit_routine
 from fusetune.compiler.backend.entry import emit_entry
@@ -43,6 +43,7 @@ from fusetune.compiler.ir.loops import (
 )
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.work import points
+from fusetune.compiler.lazy import cached_property
 from fusetune.compiler.lowering.in_place import allow_overwriting
 from fusetune.compiler.lowering.padding import pad_and_pack
 from fusetune.compiler.lowering.placing import Kernels, place_values

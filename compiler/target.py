@@ -3,9 +3,9 @@
 import hashlib
 import json
 from dataclasses import asdict, dataclass
-from functools import cached_property
 
 from fusetune.compiler.ir.dtypes import DType
+from fusetune.compiler.lazy import cached_property
 
 CACHE_LINE = 64
 

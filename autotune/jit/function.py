@@ -4,7 +4,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable
-from functools import cached_property, partial, update_wrapper
+from functools import partial, update_wrapper
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, overload
 
@@ -22,6 +22,7 @@ from fusetune.compiler.frontends.origins import level_of_user
 from fusetune.compiler.frontends.python.entries import record_call
 from fusetune.compiler.frontends.python.syntax.definitions import Definition, receive
 from fusetune.compiler.frontends.python.syntax.world import Place, Transparent
+from fusetune.compiler.lazy import cached_property
 from fusetune.compiler.runtime.cache import CacheChoice
 from fusetune.compiler.runtime.kernel import Kernel
 from fusetune.compiler.schedule import Schedule

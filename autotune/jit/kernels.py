@@ -3,12 +3,12 @@
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
 
 from fusetune.autotune.jit.settings import JitSettings
 from fusetune.compiler.backend.jit import compiler_lock
 from fusetune.compiler.ir.dtypes import Array, DType
 from fusetune.compiler.ir.program import Program
+from fusetune.compiler.lazy import cached_property
 from fusetune.compiler.runtime.kernel import Kernel
 from fusetune.compiler.runtime.origin import TUNED
 from fusetune.compiler.schedule import Schedule
@@ -55,4 +55,5 @@ class Kernels:
 
     @cached_property
     def _tuned(self) -> set[str]:
-        return set() if self.settings.schedule else self.settings.lookup.signatures()
+        with compiler_lock:  # it imports and opens files, which a fork must not copy half done
+            return set() if self.settings.schedule else self.settings.lookup.signatures()

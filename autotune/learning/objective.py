@@ -1,11 +1,11 @@
 """What training asks of a model: each kernel's time, and the order of a program's schedules."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fusetune.compiler.lazy import cached_property
 from fusetune.cost_models.features.table import Floats
 from fusetune.cost_models.network import Singles
 

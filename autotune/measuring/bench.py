@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Literal, NamedTuple
 
 from fusetune.autotune.measuring.fixed_loop import FixedLoop
@@ -15,6 +15,7 @@ from fusetune.compiler.errors import CheckError, ScheduleError
 from fusetune.compiler.fusion.isolation import ISOLATED
 from fusetune.compiler.ir.dtypes import Array
 from fusetune.compiler.ir.program import Program
+from fusetune.compiler.lazy import cached_property
 from fusetune.compiler.oracle.agreement import Agreement, coarsest_rounding
 from fusetune.compiler.oracle.memory import bytes_of
 from fusetune.compiler.oracle.reference import Reference

@@ -7,7 +7,6 @@ import tomllib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +28,7 @@ from fusetune.autotune.nightly.settings import (
 from fusetune.autotune.reporting.identity import SuiteIdentity, repository_of
 from fusetune.autotune.words import listed
 from fusetune.compiler.files import full_path
+from fusetune.compiler.lazy import cached_property
 from fusetune.db.errors import StoreError
 from fusetune.db.location import Location, locate
 

@@ -11,7 +11,6 @@ import statistics
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple
 
 from fusetune.autotune.search.kernel_space import Entries, KernelSpace
@@ -21,6 +20,7 @@ from fusetune.compiler.fusion.grouping import Group
 from fusetune.compiler.fusion.isolation import ISOLATED, isolate
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.work import is_contraction, points
+from fusetune.compiler.lazy import cached_property
 from fusetune.compiler.oracle.samples import sample_arguments
 from fusetune.compiler.pipeline import Partition
 from fusetune.compiler.planning.options import (

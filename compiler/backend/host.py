@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from fusetune.compiler.backend.affinity import process_cores
+from fusetune.compiler.backend.jit import llvm_binding
 from fusetune.compiler.errors import ArgumentError
 from fusetune.compiler.target import Target
 
@@ -51,8 +52,7 @@ def cgroup_cores(root: Path = Path("/")) -> int:
 
 @cache
 def _cpu() -> Target:
-    import llvmlite.binding as llvm
-
+    llvm = llvm_binding()
     features = sorted(name for name, on in llvm.get_host_cpu_features().items() if on)
     sizes = dict(_USUAL_CACHES)
     for folder in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):

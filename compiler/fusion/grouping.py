@@ -7,7 +7,6 @@ others are visited last first, and each joins every kernel that reads it and who
 import math
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 from fusetune.compiler.fusion.control import Advisor, ConsumerOperand, Decision, ask
 from fusetune.compiler.fusion.layers import saves_traffic, why_apart
@@ -20,6 +19,7 @@ from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.serialize import structure_key
 from fusetune.compiler.ir.structured import Generic, Operand, Reshape, loop_name
 from fusetune.compiler.ir.work import is_contraction, is_large
+from fusetune.compiler.lazy import cached_property
 
 # A kernel is worth tiling along its shared loops if they give this many tiles.
 _ENOUGH_TILES = 8

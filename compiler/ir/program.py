@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -14,6 +13,7 @@ from fusetune.compiler.ir.dtypes import Array
 from fusetune.compiler.ir.printer import print_program, print_type
 from fusetune.compiler.ir.serialize import program_from_json, program_hash, program_to_json
 from fusetune.compiler.ir.structured import Graph, Node, Weight
+from fusetune.compiler.lazy import cached_property
 
 
 class Program(Graph):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -17,6 +17,7 @@ from fusetune.compiler.ir.index import Expr, Index
 from fusetune.compiler.ir.ops import OPS
 from fusetune.compiler.ir.ranges import Span
 from fusetune.compiler.ir.scalar import READS_INPUT, READS_LOOPS, Body, BodyBuilder, relocate
+from fusetune.compiler.lazy import cached_property
 
 COMBINERS = frozenset(op.name for op in OPS.values() if op.combines)
 # The combiner of a reduction that cannot be reordered: the body reads the value so far with

@@ -2,7 +2,6 @@
 
 import hashlib
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import TypeVar
 
 from fusetune.compiler.ir.loops import (
@@ -17,6 +16,7 @@ from fusetune.compiler.ir.loops import (
     walk,
 )
 from fusetune.compiler.ir.structured import Operand, Output
+from fusetune.compiler.lazy import cached_property
 from fusetune.compiler.lowering.collapse import collapse_loops
 from fusetune.compiler.lowering.epilogues import attach_epilogues
 from fusetune.compiler.lowering.piecewise import split_pieces

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, lru_cache
+from functools import cache, lru_cache
 
 from fusetune.compiler.fusion.grouping import Group
 from fusetune.compiler.ir import index as ix
@@ -15,6 +15,7 @@ from fusetune.compiler.ir.ranges import Span
 from fusetune.compiler.ir.regions import Box, largest_size, producer_boxes
 from fusetune.compiler.ir.structured import Generic, flat_index, identity_map, loop_name
 from fusetune.compiler.ir.work import body_work, is_contraction
+from fusetune.compiler.lazy import cached_property
 from fusetune.compiler.planning.caching import prefetches, streams, touched_bytes
 from fusetune.compiler.planning.chains import chain_of
 from fusetune.compiler.planning.large_products import large_product

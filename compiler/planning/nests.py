@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.dtypes import DType
@@ -16,6 +16,7 @@ from fusetune.compiler.ir.ranges import Ranges
 from fusetune.compiler.ir.regions import largest_size
 from fusetune.compiler.ir.structured import Generic, Operand, loop, loop_name
 from fusetune.compiler.ir.work import body_work, is_contraction, widest_type
+from fusetune.compiler.lazy import cached_property
 from fusetune.compiler.schedule import Knobs
 from fusetune.compiler.target import CACHE_LINE, Target
 

@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from fusetune.compiler.ir.forms import COMPLEX, as_held, as_pairs, as_seen, comp
 from fusetune.compiler.ir.printer import print_type
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.sizes import bind_sizes
+from fusetune.compiler.lazy import cached_property
 from fusetune.compiler.runtime.aliasing import check_writes
 from fusetune.compiler.runtime.allocator import SMALLEST_POOLED, allocator
 from fusetune.compiler.runtime.arguments import match_leaves, misfits

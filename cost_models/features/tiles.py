@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 from fusetune.compiler.ir import index as ix
@@ -11,6 +10,7 @@ from fusetune.compiler.ir.index import Index
 from fusetune.compiler.ir.loops import Block, Compute, Loop, Nest, When, map_computes
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.ranges import Ranges, Span
+from fusetune.compiler.lazy import cached_property
 from fusetune.compiler.lowering.piecewise import split_pieces
 from fusetune.compiler.lowering.tails import allows, segments
 from fusetune.compiler.pipeline import TiledKernel

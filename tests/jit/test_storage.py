@@ -4,6 +4,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ import fusetune
 from fusetune import Schedule
 from fusetune.compiler import pipeline
 from fusetune.compiler.backend.host import host_target
+from fusetune.compiler.backend.jit import llvm_binding
 from fusetune.compiler.runtime.cache import DiskCache, open_cache, source_digest
 from fusetune.compiler.version import CODEGEN_VERSION
 from fusetune.db.lookup import best_schedule
@@ -193,23 +195,48 @@ def test_many_first_calls_compile_once(jit):
     assert len(f.kernels) == 1
 
 
+def a_forked_child_compiles(f):
+    if not (child := os.fork()):
+        try:
+            signal.alarm(20)
+            os._exit(0 if all((f(x) == centre(x)).all() for x in (X, X[:2])) else 1)
+        finally:
+            os._exit(2)
+    return os.waitpid(child, 0)[1] == 0
+
+
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_fork_during_a_compile(jit):
-    tracing = threading.Event()
+def test_a_fork_while_another_thread_frees_code(jit):
+    llvm, reached = llvm_binding(), threading.Event()
+    context = llvm.create_context()
 
-    @jit
-    def f(x):
-        tracing.set()
-        return centre(x)
+    def pause():
+        if not reached.is_set():
+            reached.set()
+            time.sleep(0.2)
 
-    with ThreadPoolExecutor(1) as pool:
+    llvm.ffi.register_lock_callback(pause, int)
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(context.close)
+            assert reached.wait(20)
+            assert a_forked_child_compiles(jit(centre))
+    finally:
+        llvm.ffi.unregister_lock_callback(pause, int)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("moment", ["block", "hash", "to_object_code"])
+def test_a_fork_during_a_compile(jit, moment):
+    f, reached = jit(centre), threading.Event()
+
+    def pause(frame, event, _):
+        if event == "call" and frame.f_code.co_name == moment and not reached.is_set():
+            reached.set()
+            time.sleep(0.2)
+
+    with ThreadPoolExecutor(1, initializer=sys.setprofile, initargs=(pause,)) as pool:
         pending = pool.submit(f, X)
-        tracing.wait()
-        if not (child := os.fork()):
-            try:
-                signal.alarm(20)
-                os._exit(0 if all((f(x) == centre(x)).all() for x in (X, X[:2])) else 1)
-            finally:
-                os._exit(2)
-        assert os.waitpid(child, 0)[1] == 0
+        assert reached.wait(20)
+        assert a_forked_child_compiles(f)
         assert_array_equal(pending.result(), centre(X))

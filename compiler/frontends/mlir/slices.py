@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from functools import cached_property, reduce
+from functools import reduce
 
 from fusetune.compiler.frontends.mlir.values import Values
 from fusetune.compiler.ir import index as ix
@@ -11,6 +11,7 @@ from fusetune.compiler.ir.borders import Shape, Value
 from fusetune.compiler.ir.flow_builder import update
 from fusetune.compiler.ir.scalar import Scalar, apply, select
 from fusetune.compiler.ir.structured import loop
+from fusetune.compiler.lazy import cached_property
 
 _OUTSIDE = "a slice reaches outside its source"
 

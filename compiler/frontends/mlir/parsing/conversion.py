@@ -4,7 +4,6 @@ import operator
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from fusetune.compiler.frontends.mlir.syntax import DTYPES, AffineMap, BasicBloc
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.dtypes import Array
 from fusetune.compiler.ir.index import Index
+from fusetune.compiler.lazy import cached_property
 
 _AFFINE: dict[type, Callable[[Index, Index], Index]] = {
     ir.AffineAddExpr: operator.add,

@@ -4,7 +4,6 @@ import ast
 import copy
 from collections.abc import Sequence
 from enum import IntEnum
-from functools import cached_property
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -16,6 +15,7 @@ from fusetune.compiler.frontends.python.syntax.names import (
     walk_all,
 )
 from fusetune.compiler.frontends.python.syntax.source import Source, compile_within
+from fusetune.compiler.lazy import cached_property
 
 ITEM, REST = ".item", ".rest"  # the variables that hold a loop's item, and its iterator
 

@@ -8,7 +8,7 @@ import dis
 import inspect
 import warnings
 from collections.abc import Iterable, Iterator
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from types import CodeType
 from typing import Any
 
@@ -20,6 +20,7 @@ from fusetune.compiler.frontends.python.syntax.definitions import (
 )
 from fusetune.compiler.frontends.python.syntax.liveness import Liveness
 from fusetune.compiler.frontends.python.syntax.names import captured_names
+from fusetune.compiler.lazy import cached_property
 
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 # Calls that look at their caller's variables, always or if they have no arguments or some.
