@@ -4,21 +4,34 @@ import math
 import random
 import time
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+
+class Slices(NamedTuple):
+    """In seconds."""
+
+    timed: float
+    warm_up: float  # untimed calls wake the threads, and bring back what has left the caches
+    longest_warmed: float  # a longer call needs none
+
+
 # A neighbour on the same core changes the speed within milliseconds, so many short slices agree
 # far better from one timing to the next than a few long ones.
-_SLICE_SECONDS = 0.0002
-# Untimed calls bring back what the last slice pushed out of the caches, and wake the threads.
-_WARM_UP_SECONDS, _LONGEST_WARMED = 0.0001, 0.00075
+SHORT_SLICES = Slices(0.0002, 0.0001, 0.00075)
+# For calls with threads and memory of their own. One's threads fall asleep while another runs.
+LONG_SLICES = Slices(0.002, 0.004, 0.03)
 _FEWEST_ROUNDS, _MOST_ROUNDS = 3, 300
 _HOPELESS = 2.0  # times what is to be beaten
 _ROUNDS_TO_TELL, _CLEARLY_BEHIND = 8, 1.08  # in all of those rounds but one
 
 
 def time_in_turn(
-    calls: Sequence[Callable[[], object]], budget: float, to_beat: float = math.inf
+    calls: Sequence[Callable[[], object]],
+    budget: float,
+    to_beat: float = math.inf,
+    slices: Slices = SHORT_SLICES,
 ) -> list[list[float]]:
     """For each call, its seconds in each round. A round gives every call one short slice of time.
 
@@ -32,9 +45,9 @@ def time_in_turn(
     for done in range(1, _MOST_ROUNDS + 1):
         chance.shuffle(turns)  # a call is up to a tenth slower after one that let the threads sleep
         for call, first, found in turns:
-            if first < _LONGEST_WARMED:
-                _sample(call, max(int(_WARM_UP_SECONDS / first), 1))
-            found.append(_sample(call, max(int(_SLICE_SECONDS / first), 1)))
+            if first < slices.longest_warmed:
+                _sample(call, max(int(slices.warm_up / first), 1))
+            found.append(_sample(call, max(int(slices.timed / first), 1)))
         is_hopeless = min(firsts[0], *samples[0]) > _HOPELESS * to_beat * max(samples[-1])
         if done == _ROUNDS_TO_TELL:
             ratios = (one / last for one, last in zip(samples[0], samples[-1], strict=True))

@@ -7,9 +7,9 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Literal, NamedTuple
 
-from fusetune.autotune.measuring.fixed_loop import FixedLoop
+from fusetune.autotune.measuring.fixed_loop import FIXED_LOOP, FixedLoop
 from fusetune.autotune.shortening import CHECKED_STEPS, shortened, with_limit
-from fusetune.autotune.timing import shares_of_last, time_in_turn
+from fusetune.autotune.timing import LONG_SLICES, SHORT_SLICES, shares_of_last, time_in_turn
 from fusetune.autotune.workload import Workload
 from fusetune.compiler.errors import CheckError, ScheduleError
 from fusetune.compiler.fusion.isolation import ISOLATED
@@ -104,7 +104,8 @@ class Bench:
         for number, arrays in enumerate(self._timed if kernels else ()):
             calls = [partial(kernel.run, arrays) for kernel in contestants]
             to_beat = self._best[number] if len(kernels) == 1 else math.inf
-            found = time_in_turn(calls, seconds, to_beat)
+            slices = LONG_SLICES if self._yardstick_source == FIXED_LOOP else SHORT_SLICES
+            found = time_in_turn(calls, seconds, to_beat, slices)
             for kernel, samples, share in zip(kernels, found, shares_of_last(found), strict=False):
                 self._best[number] = min(self._best[number], share)
                 timings[kernel].append(self._timing(kernel, number, samples))

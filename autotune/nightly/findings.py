@@ -48,14 +48,14 @@ def of_comparison(verdict: Verdict, result: Result, threshold: float, is_edited:
     return Finding("ok", "", slowdown)
 
 
-def of_fixed_loop(verdict: Verdict, result: Result, threshold: float) -> Finding | None:
-    """None if that leaves the finding as it is."""
-    slowdown = verdict.slowdown
-    if verdict.is_regression or (result.alarm and slowdown > 1 + threshold):
+def of_fixed_loop(verdict: Verdict, finding: Finding, result: Result, threshold: float) -> Finding:
+    """What becomes of a `finding` that blames nothing on the kernel alone."""
+    slowdown, is_open = verdict.slowdown, result.alarm and result.alarm.is_shared
+    if verdict.is_regression or (is_open and slowdown > 1 + threshold):
         words = f"{slowdown - 1:.0%} slower than on earlier nights, beside a fixed loop that is not"
         alarm = Alarm(program=result.program or "", slowdown=slowdown, is_shared=True)
         return Finding("regression", f"{words}: this is no drift of the machine", slowdown, alarm)
-    return Finding("ok", "", slowdown) if result.alarm else None
+    return Finding("ok", "", slowdown) if finding.alarm else finding
 
 
 def of_other_inputs(verdict: RoughVerdict | None, result: Result) -> Finding:

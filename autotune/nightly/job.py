@@ -71,9 +71,8 @@ class Job:
         self._skip("the budget left no time for it")
         self.was_skipped = not earlier or earlier.status == "skipped"
         self.schedule: Schedule | None = None  # the best one
-        self._usual_pace: Measurement | None = None  # that the night began with, if it did
-        self.has_slow_pace = False  # as the night began
-        self._unconfirmed: Finding | None = None  # it waits for the fixed loop
+        self._paced: Measurement | None = None  # beside the fixed loop, as the night began
+        self._has_slow_pace = False
         self._first: Schedule | None = None  # that the night began with
         self.can_tune = False
         self._clearance: regression.Verdict | None = None  # of the stored winner
@@ -89,12 +88,8 @@ class Job:
 
     @property
     def closing_seconds(self) -> float:
-        """What a slice takes beside its trials."""
+        """What a slice takes beside its trials, and what `conclude` takes."""
         return 2 * self._timing_seconds
-
-    @property
-    def concluding_seconds(self) -> float:
-        return self.closing_seconds + self.has_slow_pace * regression.TIMINGS * self._timing_seconds
 
     @property
     def judging_seconds(self) -> float:
@@ -108,7 +103,7 @@ class Job:
 
         A disturbance then has to last from the night's start to its end to raise a false alarm.
         """
-        return self.result.baseline is not None and not self._clearance
+        return self.result.baseline is not None and (not self._clearance or self._has_slow_pace)
 
     @property
     def is_edited(self) -> bool:
@@ -142,9 +137,8 @@ class Job:
                 first = regression.verdict(self._shares, old.shares, context.threshold)
                 self._clearance = None if first.is_suspect else first
             if old and old.paces and not self._has_other_inputs:
-                paced = self._time(winner.schedule, FIXED_LOOP)
-                self._usual_pace = paced if pace.is_usual(paced, old, context.threshold) else None
-                self.has_slow_pace = self._usual_pace is None
+                self._paced = self._time(winner.schedule, FIXED_LOOP)
+                self._has_slow_pace = not pace.is_usual(self._paced, old, context.threshold)
             self._log(f"the stored winner takes {duration(timing.seconds)}")
         else:
             self._log(f"the stored winner fails ({timing.status}: {timing.message})")
@@ -189,15 +183,12 @@ class Job:
         if self.schedule is None or result.program is None:
             return
         finding = self._compare(old) if old else findings.not_compared(self._why_no_baseline, None)
-        has_paces = old is not None and not self._has_other_inputs
-        why = "the night ended before the fixed loop"
-        if has_paces and result.alarm and result.alarm.is_shared and not finding.alarm:
-            (finding := findings.not_compared(why, result.alarm)).enter_in(result)
-        elif self.has_slow_pace and not finding.alarm:
-            self._unconfirmed = finding
-            findings.not_compared(why, None, "skipped").enter_in(result)
-        else:
-            self._enter(finding)
+        has_paces = old is not None and bool(old.paces) and not self._has_other_inputs
+        if has_paces and (finding.alarm is None or finding.alarm.is_shared):
+            finding = self._hold_to_fixed_loop(finding)
+        finding.enter_in(result)
+        if result.message:
+            self._log(f"{'REGRESSION: ' * (result.status == 'regression')}{result.message}")
         if finding.holds_baseline:
             return
         schedule, shares = json.loads(self.schedule.to_json()), self._shares.copy()
@@ -219,7 +210,7 @@ class Job:
             shares.append(self._time_again())
 
     def conclude(self) -> None:
-        """Takes the ratios that are reported from one timing, and holds it to the fixed loop."""
+        """Takes the ratios that are reported from one timing, and a new baseline's first pace."""
         context, result = self.context, self.result
         if self.schedule is None:
             return
@@ -231,17 +222,8 @@ class Job:
             found = time_beside(worker, self.schedule, others, _TIMING_SECONDS, context.patience)
         for name, ratio in found.speedups.items():
             result.note(name, ratio)
-        has_own_alarm = result.alarm and not result.alarm.is_shared
-        if result.baseline and not (self._has_other_inputs or has_own_alarm):
-            timing = self._usual_pace or self._time(self.schedule, FIXED_LOOP)
-            again = partial(self._time_again, FIXED_LOOP)
-            if finding := pace.judge(timing, result, context.threshold, again) or self._unconfirmed:
-                self._enter(finding)
-
-    def _enter(self, finding: Finding) -> None:
-        finding.enter_in(result := self.result)
-        if result.message:
-            self._log(f"{'REGRESSION: ' * (result.status == 'regression')}{result.message}")
+        if (baseline := result.baseline) and not (baseline.paces or self._has_other_inputs):
+            pace.note(self._time(self.schedule, FIXED_LOOP), baseline)
 
     def fail(self, message: str) -> None:
         self.result.status, self.result.message = "failed", message
@@ -279,6 +261,14 @@ class Job:
         else:
             verdict = regression.judge(self._shares, baseline.shares, threshold, self._time_again)
         return findings.of_comparison(verdict, self.result, threshold, self.is_edited)
+
+    def _hold_to_fixed_loop(self, finding: Finding) -> Finding:
+        assert self.schedule
+        timing = self._paced
+        if timing is None or (self._has_slow_pace and timing.schedule != self.schedule):
+            timing = self._time(self.schedule, FIXED_LOOP)
+        again = partial(self._time_again, FIXED_LOOP)
+        return pace.judge(timing, finding, self.result, self.context.threshold, again)
 
     def _kernel_of(self, baseline: Baseline) -> tuple[Program, Schedule]:
         schedule = Schedule.from_json(json.dumps(baseline.schedule))

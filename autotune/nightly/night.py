@@ -120,9 +120,7 @@ class _Shift:
             # A verdict matters more than a model, so it may take the model's time.
             for job in sorted(self.jobs, key=lambda job: not job.is_suspect):
                 _attempt(job.judge, [job], learning_end)
-            for job in sorted(
-                self.jobs, key=lambda job: not (job.result.alarm or job.has_slow_pace)
-            ):
+            for job in self.jobs:
                 _attempt(job.conclude, [job], learning_end)
             programs = [each.program for each in night.workloads if each.program]
             night.model = self.retraining.run(programs, learning_end)
@@ -173,7 +171,7 @@ class _Shift:
         judged = {job for job in self.jobs if job.is_suspect and job.can_tune}
 
         def tuning_end(*more: Job) -> float:
-            concluding = sum(job.concluding_seconds for job in self.jobs if job.result.program)
+            concluding = sum(job.closing_seconds for job in self.jobs if job.result.program)
             return judging_end - concluding - sum(n.judging_seconds for n in judged.union(more))
 
         # Those without a schedule share the time at first, so that a slow one starves no other.

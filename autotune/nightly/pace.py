@@ -19,22 +19,27 @@ def is_usual(timing: Measurement, baseline: Baseline, threshold: float) -> bool:
 
 
 def judge(
-    timing: Measurement, result: Result, threshold: float, time_again: Callable[[], float]
-) -> Finding | None:
-    """Notes the machine's drift. A pace within the margin joins the baseline's."""
+    timing: Measurement,
+    finding: Finding,
+    result: Result,
+    threshold: float,
+    time_again: Callable[[], float],
+) -> Finding:
+    """Amends the `finding`, and notes the drift. A pace within the margin joins the baseline's."""
     if not (timing.share and timing.reference and (baseline := result.baseline)):
-        return None
-    paces, finding = [timing.share], None
-    if baseline.paces:
-        result.drift = timing.reference / statistics.median(baseline.loop_seconds)
-        margin = _margin(baseline, threshold)
-        verdict = regression.judge(paces, baseline.paces, margin, time_again)
-        finding = findings.of_fixed_loop(verdict, result, margin)
-        if verdict.slowdown > 1 + margin:
-            return finding
-    baseline.paces = [*baseline.paces, statistics.median(paces)][-regression.MOST_KEPT :]
-    baseline.loop_seconds = [*baseline.loop_seconds, timing.reference][-regression.MOST_KEPT :]
-    return finding
+        return finding
+    result.drift = timing.reference / statistics.median(baseline.loop_seconds)
+    paces, margin = [timing.share], _margin(baseline, threshold)
+    verdict = regression.judge(paces, baseline.paces, margin, time_again)
+    if verdict.slowdown <= 1 + margin:
+        note(timing, baseline, statistics.median(paces))
+    return findings.of_fixed_loop(verdict, finding, result, margin)
+
+
+def note(timing: Measurement, baseline: Baseline, pace: float | None = None) -> None:
+    if timing.share and timing.reference:
+        baseline.paces = [*baseline.paces, pace or timing.share][-regression.MOST_KEPT :]
+        baseline.loop_seconds = [*baseline.loop_seconds, timing.reference][-regression.MOST_KEPT :]
 
 
 def _margin(baseline: Baseline, threshold: float) -> float:

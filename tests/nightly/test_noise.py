@@ -91,12 +91,12 @@ def test_a_slow_pace_that_there_was_no_time_to_confirm_does_not_pass_for_fine(
         if self.entry.name == "softmax":
             raise clock._OutOfTime
         machines.shared = 1  # so for this one, it was a passing disturbance
-        conclude(self)
+        judge(self)
 
     suite("softmax", "bump")
     night(cli)
-    conclude, machines.shared = job.Job.conclude, 3
-    monkeypatch.setattr(job.Job, "conclude", cut_off)
+    judge, machines.shared = job.Job.judge, 3
+    monkeypatch.setattr(job.Job, "judge", cut_off)
     softmax, bump = night(cli)["workloads"]
     assert (softmax["status"], softmax["compared"]) == ("skipped", False)
     assert (bump["status"], bump["compared"]) == ("ok", True)
