@@ -47,10 +47,12 @@ class KernelRun(Run):
         self.tasks.weigh(first)
         self.learn_pace()
         self._call_seconds = first.seconds or 0
+        before = self.spent
         self._unfused = self.measure(self.explicit(UNFUSED), "repeat")
-        # Both contests build their rivals, which takes about as long as all so far, and time them.
-        closing = 1.25 * self.spent + 3.5 * self._contest_seconds(_MOST_RIVALS)
-        begin, end = self.spent, math.inf if seconds is None else seconds - closing
+        begin = self.spent
+        # Both contests build their rivals, each about as slowly as that one, and time them.
+        closing = 3 * (begin - before + self._contest_seconds(_MOST_RIVALS))
+        end = math.inf if seconds is None else max(seconds - closing, (begin + seconds) / 2)
         usual = self._usual_trials() if seconds is None else math.inf
         count = usual if trials is None else trials
 

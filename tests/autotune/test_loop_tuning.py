@@ -192,7 +192,7 @@ def test_run_refuses_random_data_on_which_a_loop_goes_on(cli, monkeypatch):
 def test_a_night_tunes_and_reports_a_loop(cli):
     Path("loops.py").write_text(SOURCE)
     workload = 'source = "loops.py:smooth"\nargs = ["f64[41,43]", "1000000000"]'
-    Path("suite.toml").write_text(f'db = "t.db"\nbudget = "40s"\n[[workload]]\n{workload}\n')
+    Path("suite.toml").write_text(f'db = "t.db"\nbudget = "20s"\n[[workload]]\n{workload}\n')
     (result,) = cli.json("nightly suite.toml")["workloads"]
     assert result["trials"]
     assert result["status"] != "failed"
