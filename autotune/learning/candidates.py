@@ -39,12 +39,13 @@ def random_candidates(program: Program, target: Target, count: int, seed: str) -
     default = estimator.partition(Schedule())
     options = estimator.fusion_options()
     is_wide = any(len(op.inputs) >= _MANY_OPERANDS for op in default.program.ops)
+    rare = (*_RARE, "operand_limit") if is_wide else _RARE
 
     def proposals() -> Iterator[tuple[Schedule, list[Estimate]]]:
         yield Schedule(), [estimator.default(default, group) for group in default.groups]
         for _ in range(_ATTEMPTS * count):
             names = chance.choices(list(options), k=chance.choice((0, 0, 0, 1, 2, 4)))
-            names += _rare(options, chance, *["operand_limit"] * is_wide)
+            names += _some_of(rare, options, chance)
             choices = fusion_choices(Schedule(), options) | _drawn(names, options, chance)
             parts = estimator.partition(fusion := fusion_schedule(choices))
             if len(parts.groups) <= 2 * len(default.groups) + 4:
@@ -71,7 +72,7 @@ def _changed(
     if not options:
         return found
     names = chance.choices(list(options), option_weights(group, options, parts.program), k=count)
-    names += _rare(options, chance)
+    names += _some_of(_RARE, options, chance)
     # Another sweep or vector loop resets the knobs that were fitted to the old, so they go first.
     turns = {name: 0 if name == "sweep" else 1 if "vector_loop" in name else 2 for name in names}
     for batch in ([name for name in turns if turns[name] == turn] for turn in range(3)):
@@ -82,8 +83,8 @@ def _changed(
     return found
 
 
-def _rare(options: Options, chance: random.Random, *more: str) -> list[str]:
-    return [n for n in (*_RARE, *more) if n in options and chance.random() < _RARE_CHANCE]
+def _some_of(rare: tuple[str, ...], options: Options, chance: random.Random) -> list[str]:
+    return [n for n in rare if n in options and chance.random() < _RARE_CHANCE]
 
 
 def _drawn(names: list[str], options: Options, chance: random.Random) -> Choices:

@@ -10,9 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import (
-    ValidationError,
-)
+from pydantic import ValidationError
 
 from fusetune.autotune.nightly.entries import single_entries
 from fusetune.autotune.nightly.settings import (

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -159,6 +160,23 @@ for writer in range(8):
         sys.exit()
 sys.exit(any([os.wait()[1] for _ in range(8)]))
 """
+
+
+@pytest.mark.parametrize("looks", [1, 2, 3])
+def test_another_process_creates_the_database_between_two_looks(tmp_path, monkeypatch, looks):
+    made, file, stat, count = tmp_path / "made.db", tmp_path / "t.db", Path.stat, itertools.count(1)
+    Store.open(made).close()
+
+    def look(path, **options):
+        try:
+            return stat(path, **options)
+        finally:
+            if path == file and next(count) == looks:
+                made.rename(file)
+
+    monkeypatch.setattr(Path, "stat", look)
+    Store.open(file).close()
+    assert not made.exists()
 
 
 @pytest.mark.exhaustive
