@@ -28,7 +28,8 @@ _LIMITS = {
     "pad_inputs_only": "the tiles are not padded",
     "single_iter": "the tail is not continuous",
     "sweep": "no producer follows its reader by rows, or the tiles are padded or cut a reduction",
-    "stream_stores": "only an op without a reduction streams, in long rows or whole cache lines",
+    "stream_stores": "only an op without a reduction streams, in steps of whole cache lines,"
+    " and in rows that are long or end with a line",
     "prefetch": "no loop is tiled",
     "tail": "no loop can be vectorised",
     "vector_loop": "that loop is missing, has one step, or must run in order",

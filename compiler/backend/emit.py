@@ -271,7 +271,7 @@ class _FunctionEmitter:
 
     def _stream(self, value: Register, pointer: str) -> None:
         """Such a store must be aligned, and only the call shows where an array starts."""
-        out, size = self.out, min(value.lanes * value.dtype.itemsize, CACHE_LINE)
+        out, size = self.out, CACHE_LINE
         beyond = out.value(f"and i64 {out.value(f'ptrtoint ptr {pointer} to i64')}, {size - 1}")
         with out.branch(out.value(f"icmp eq i64 {beyond}, 0")):
             out.line(f"store {value}, ptr {pointer}, align {size}, !nontemporal !{{i32 1}}")

@@ -183,7 +183,7 @@ class Write(NamedTuple):
     address: Index
     value: str
     mask: str | None = None
-    streams: bool = False  # past the caches, if the address is a multiple of the vector's size
+    streams: bool = False  # past the caches, if it starts a cache line
 
 
 class Prefetch(NamedTuple):

@@ -16,7 +16,7 @@ from fusetune.compiler.ir.regions import Box, largest_size, producer_boxes
 from fusetune.compiler.ir.structured import Generic, flat_index, identity_map, loop_name
 from fusetune.compiler.ir.work import body_work, is_contraction
 from fusetune.compiler.lazy import cached_property
-from fusetune.compiler.planning.caching import prefetches, streams, touched_bytes
+from fusetune.compiler.planning.caching import prefetches, streaming_nest, touched_bytes
 from fusetune.compiler.planning.chains import chain_of
 from fusetune.compiler.planning.large_products import large_product
 from fusetune.compiler.planning.nests import (
@@ -155,6 +155,8 @@ def plan_kernel(group: Group, schedule: Schedule, program: Program, target: Targ
         rows = 0
     stages = _plan_stages(group, tile_sizes, rows, knobs, program, target, whole)
     share_of_l3 = touched_bytes(group, program) / target.caches[2]
+    if streaming := streaming_nest(stages[-1].shapes, stages[-1].nest, knobs, share_of_l3):
+        stages = (*stages[:-1], replace(stages[-1], nest=streaming))
     return KernelPlan(
         group=group,
         stages=stages,
@@ -166,7 +168,7 @@ def plan_kernel(group: Group, schedule: Schedule, program: Program, target: Targ
         single_iter=bool(knobs.single_iter) and tile_tail == "continuous",
         pad_inputs_only=bool(knobs.pad_inputs_only) and tile_tail == "pad",
         sweep_rows=rows,
-        stream_stores=streams(stages[-1].shapes, stages[-1].nest, knobs, share_of_l3),
+        stream_stores=streaming is not None,
         prefetch=bool(order) and prefetches(knobs, share_of_l3),
     )
 

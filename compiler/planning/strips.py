@@ -1,4 +1,4 @@
-"""Default tiles for a sweep: long strips, so narrow that the windows stay in the cache."""
+"""Default tiles for a sweep: long strips, narrow enough for the windows to stay in a cache."""
 
 import math
 
@@ -6,14 +6,15 @@ from fusetune.compiler.fusion.grouping import Group
 from fusetune.compiler.ir.loops import Nest
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.planning.sweeps import Sweep, sweep_of
-from fusetune.compiler.planning.tiles import even_size, shrink
+from fusetune.compiler.planning.tiles import even_size
 from fusetune.compiler.schedule import Knobs
 from fusetune.compiler.target import Target
 
 _STRIPS_FOR_EACH_THREAD = 4
-_HALOS_IN_A_STRIP = 4
+# Strips read and compute their halos twice, which soon costs more than windows that outgrow L2.
+_FEWEST_HALOS, _ENOUGH_HALOS = 4, 16
 _ROWS_OF_AN_IMAGE = 4
-_SHORTEST_ROW = 32  # vectors
+_SHORTEST_ROW = 128  # vectors
 
 
 def rows_of_sweep(group: Group, knobs: Knobs, program: Program, target: Target) -> int:
@@ -44,14 +45,19 @@ def choose_strips(
     row = math.prod(sizes[n] for n in root.parallel_loops if n != along)
     held = sum((rows + each.spare) * value.dtype.itemsize for value, each in sweep.windows.items())
     held += sum(rows * value.dtype.itemsize for value in root.results)
-    least = [max(_HALOS_IN_A_STRIP * sweep.warm_up, 1)] * len(sizes)
+    narrowest = max(_FEWEST_HALOS * sweep.warm_up, 1)
+    least = [
+        max(min(_ENOUGH_HALOS * sweep.warm_up, extent // _STRIPS_FOR_EACH_THREAD), narrowest)
+        for extent in extents
+    ]
     if nest.vector_loop is not None and nest.vector_loop != along:
         least[nest.vector_loop] = _SHORTEST_ROW * nest.lanes
-    across = [n for n in across if extents[n] >= 2 * least[n]]
-    shrink(sizes, across, least, row * held / (target.caches[1] // 2))
-    for n in across:
-        sizes[n] = even_size(extents[n], sizes[n], nest.step(n))
+    excess = max(row * held / (target.caches[1] // 2), 1)
+    for n in across:  # the outer ones first
+        most = max(int(extents[n] / excess), least[n])
+        sizes[n] = min(even_size(extents[n], most, nest.step(n)), extents[n])
+        excess = max(excess * sizes[n] / extents[n], 1)
     strips = math.prod(-(-extent // size) for extent, size in zip(extents, sizes, strict=True))
     wanted = _STRIPS_FOR_EACH_THREAD * target.threads if threaded else 1
-    sizes[along] = max(-(-extents[along] // -(-wanted // strips)), least[along])
+    sizes[along] = max(-(-extents[along] // -(-wanted // strips)), narrowest)
     return [0 if size >= extent else size for size, extent in zip(sizes, extents, strict=True)]

@@ -16,6 +16,7 @@ from numpy._core._multiarray_umath import _ARRAY_API  # type: ignore[import-not-
 
 from fusetune.compiler.backend.jit import Library
 from fusetune.compiler.ir.dtypes import Array
+from fusetune.compiler.runtime.alignment import RESULT_ALIGNMENT
 from fusetune.compiler.runtime.cache import DiskCache
 from fusetune.compiler.runtime.resident import Resident
 from fusetune.compiler.target import CACHE_LINE
@@ -58,8 +59,8 @@ _HANDLER = Resident(
         "name": "fusetune" + "\\00" * (_NAME_BYTES - len("fusetune")),
         "slots": _SLOTS,
         "most_idle": _MOST_IDLE,
-        "alignment": CACHE_LINE,
-        "margin": 2 * CACHE_LINE,
+        "alignment": RESULT_ALIGNMENT,
+        "margin": RESULT_ALIGNMENT + CACHE_LINE,
     },
     _install,
 )

@@ -10,15 +10,12 @@ from fusetune.compiler.target import Target
 from fusetune.cost_models.features.accesses import Access
 from fusetune.cost_models.features.tiles import TiledOp
 
-_LEAST_STREAMED = 16  # bytes of a vector: a narrower one is stored as usual
-
 
 def streamed_buffers(op: TiledOp, accesses: Sequence[Access]) -> Iterator[Buffer]:
-    """Those that it does write past the caches, which takes whole vectors."""
+    """Those that it does write past the caches."""
     along = op.nest.vector_loop
     for each in accesses if op.compute.streams else ():
-        is_wide = op.nest.lanes * each.buffer.dtype.itemsize >= _LEAST_STREAMED
-        if each.is_written and is_wide and along is not None and each.strides[along] == 1:
+        if each.is_written and along is not None and each.strides[along] == 1:
             yield each.buffer
 
 

@@ -1,5 +1,7 @@
 """The rewrites that change the algorithm: blocks of reductions, sweeps, time tiles, streaming."""
 
+import re
+
 import numpy as np
 import pytest
 from support import EFFORT
@@ -106,6 +108,38 @@ def test_short_rows_that_end_within_a_line_never_stream(length, streams):
     program = traced(np.multiply, f"f32[9000,{length}]", f"f32[{length}]")
     plan = planned(program, stream_stores=True, vector_loop=1)
     assert plan.kernels[0].plan.stream_stores == streams
+
+
+@pytest.mark.parametrize(("width", "unroll"), [(4, 1), (8, 1), (8, 3), (16, 1)])
+def test_only_whole_lines_are_streamed(width, unroll):
+    def both(x):
+        return x + 1, x.astype("f8") * 2
+
+    knobs = {"stream_stores": True, "vector_width": width, "unroll": unroll}
+    x = np.arange(7 * 1003, dtype="f4").reshape(7, 1003)[:, :1001]
+    kernel = fusetune.compile(both, x, schedule=Schedule(**knobs))
+    for ours, theirs in zip(kernel(x), both(x), strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+    text = pipeline.emit(pipeline.lower(planned(kernel.program, **knobs)))
+    stores = re.findall(r"store <(\d+) x (float|double)>.*!nontemporal", text)
+    assert {kind for _, kind in stores} == {"float", "double"}
+    assert all(int(lanes) * {"float": 4, "double": 8}[kind] % 64 == 0 for lanes, kind in stores)
+
+
+def test_a_large_result_starts_with_a_page():
+    x = np.ones(1 << 16, "f4")
+    assert fusetune.compile(np.negative, x)(x).ctypes.data % 4096 == 0
+
+
+def test_strips_of_a_volume_keep_their_rows_and_are_many_halos_wide():
+    def steps(u):
+        for _ in range(100):
+            u[1:-1, 1:-1, 1:-1] = u[2:, 1:-1, 1:-1] + u[:-2, 2:, :-2] + u[1:-1, :-2, 2:]
+
+    (kernel,) = planned(traced(steps, "f64[400,400,400]"), steps_at_once=4).kernels
+    _, across, along_rows = kernel.plan.tile_sizes
+    assert across >= 8 * kernel.plan.sweep.warm_up > 0
+    assert along_rows == 0
 
 
 @pytest.mark.parametrize(("rows", "streams"), [(100, False), (4000, True)])

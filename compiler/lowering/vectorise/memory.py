@@ -12,8 +12,7 @@ from fusetune.compiler.ir.ranges import simplify
 from fusetune.compiler.lowering.vectorise.code import Code, Vector
 from fusetune.compiler.lowering.vectorise.shuffles import joined, picked, transposed
 from fusetune.compiler.planning.nests import SMALL_STRIDE, transposed_rows
-
-_LEAST_STREAMED = 16  # bytes
+from fusetune.compiler.target import CACHE_LINE
 
 
 class Lanes(NamedTuple):
@@ -109,12 +108,27 @@ def load_words(code: Code, buffer: Buffer, address: Index, point: Point) -> Vect
     return code.emit("bitcast", DType.I32, count, [row])
 
 
-def store(
-    code: Code, buffer: Buffer, address: Index, point: Point, value: Vector, streams: bool = False
+def stream(
+    code: Code, buffer: Buffer, address: Index, points: Sequence[Point], values: Sequence[Vector]
 ) -> None:
+    """Each whole cache line is one store: a line that leaves in pieces takes many times as long."""
+    width = points[0].lanes.width
+    count = max(CACHE_LINE // (width * buffer.dtype.itemsize), 1)
+    for start in range(0, len(points), count):
+        line, parts = points[start : start + count], values[start : start + count]
+        first = line[0]
+        whole = [Lanes(first.lanes.start + n * width, width, width) for n in range(count)]
+        if first.slope(address) == 1 and [each.lanes for each in line] == whole:
+            value = joined(code, [code.widen(each, width) for each in parts])
+            code.append(Write(buffer, _at(code, address, first.loops), value.name, streams=True))
+        else:
+            for point, value in zip(line, parts, strict=True):
+                store(code, buffer, address, point, value)
+
+
+def store(code: Code, buffer: Buffer, address: Index, point: Point, value: Vector) -> None:
     def write(at: Index, vector: Vector, mask: Vector | None = None) -> None:
-        is_whole = slope == 1 and not mask and count * buffer.dtype.itemsize >= _LEAST_STREAMED
-        code.append(Write(buffer, at, vector.name, mask and mask.name, streams and is_whole))
+        code.append(Write(buffer, at, vector.name, mask and mask.name))
 
     slope, count = point.slope(address), point.lanes.width
     first, value = _at(code, address, point.loops), code.widen(value, count)

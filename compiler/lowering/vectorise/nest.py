@@ -68,8 +68,8 @@ class _Vectoriser:
         self.registers.finish(tile)
 
     def _steppers(self, number: int, tile: Tile) -> list[Stepper]:
-        """A row that is streamed first goes up to where its vectors are aligned."""
-        compute, lanes = self.compute, self.nest.lanes
+        """A row that is streamed first goes up to where a cache line begins."""
+        compute = self.compute
         if (
             not compute.streams
             or number != self.nest.vector_loop
@@ -79,7 +79,8 @@ class _Vectoriser:
         span, address = compute.box[number], compute.outputs[0].address(self.op.outputs[0].map)
         starts = {loop_name(n): stretches[0].start for n, stretches in tile.items()}
         first = ix.substitute(address, {**starts, loop_name(number): span.start})
-        head = simplify(ix.minimum(-first % lanes, span.size), self.code.ranges)
+        line = CACHE_LINE // min(each.dtype.itemsize for each in self.op.results)
+        head = simplify(ix.minimum(-first % line, span.size), self.code.ranges)
         if head == 0 or ix.coefficient(address, loop_name(number)) != 1:
             return [self.stepper]
 

@@ -129,6 +129,12 @@ class RegisterTile:
             held = given.get(instruction.attribute) if instruction.op == "input" else None
             for slot, (point, known) in enumerate(zip(points, values, strict=True)):
                 known.append(held[slot] if held else self._instruction(instruction, known, point))
+        if self.compute.streams:
+            outputs = zip(self.compute.outputs, self.op.outputs, self.body.yields, strict=True)
+            for view, output, position in outputs:
+                row = [known[position] for known in values]
+                memory.stream(self.code, view.buffer, view.address(output.map), points, row)
+            return
         for slot, (point, known) in enumerate(zip(points, values, strict=True)):
             yields = [known[position] for position in self.body.yields]
             for number, output in enumerate(self.op.outputs):
@@ -145,7 +151,7 @@ class RegisterTile:
                 if not output.combiner or self._is_scan(number):
                     view = self.compute.outputs[number]
                     place = view.buffer, view.address(output.map)
-                    memory.store(self.code, *place, point, term[0], self.compute.streams)
+                    memory.store(self.code, *place, point, term[0])
 
     def _instruction(self, instruction: Instruction, known: list[Vector], point: Point) -> Vector:
         code, (op, _, args, attribute) = self.code, instruction

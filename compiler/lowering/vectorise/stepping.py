@@ -27,7 +27,8 @@ class Stepping(NamedTuple):
         assert compute.nest
         nest, is_reduction = compute.nest, number in compute.op.reductions
         tail = "mask" if nest.tail == "pad" else nest.tail
-        if tail == "overlap" and (compute.overwrites or (compute.resumes and not is_reduction)):
+        stores_once = compute.overwrites or compute.streams
+        if tail == "overlap" and (stores_once or (compute.resumes and not is_reduction)):
             tail = "mask"
         lanes = nest.lanes if number == nest.vector_loop else 1
         tail = "peel" if tail == "mask" and number != nest.vector_loop else tail

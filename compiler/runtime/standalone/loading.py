@@ -16,12 +16,13 @@ from fusetune.compiler.ir.dtypes import Array
 from fusetune.compiler.ir.forms import as_held, as_pairs, as_seen
 from fusetune.compiler.ir.sizes import bind_sizes
 from fusetune.compiler.runtime.aliasing import check_writes
+from fusetune.compiler.runtime.alignment import RESULT_ALIGNMENT
 from fusetune.compiler.runtime.arguments import is_variable, match_leaves, misfits
 from fusetune.compiler.runtime.dlpack import from_dlpack
 from fusetune.compiler.runtime.standalone.manifest import SUFFIX, Manifest
 from fusetune.compiler.runtime.standalone.signature import Status, parameters, symbol
 
-_MOST_KEYS, _ALIGNMENT, _WORTH_ALIGNING = 1024, 64, 16 << 10
+_MOST_KEYS, _WORTH_ALIGNING = 1024, 16 << 10
 _PLAIN = {np.ndarray, float}
 _builds: dict[str, int] = {}
 
@@ -172,8 +173,7 @@ def _data(array: Array) -> ctypes.c_void_p:
 
 
 def _empty(shape: tuple[int, ...], dtype: np.dtype[Any], size: int) -> Array:
-    """Stores are quickest on whole cache lines."""
     if size < _WORTH_ALIGNING:
         return np.empty(shape, dtype)
-    memory = np.empty(size + _ALIGNMENT, np.uint8)
-    return np.ndarray(shape, dtype, memory, -(_data(memory).value or 0) % _ALIGNMENT)
+    memory = np.empty(size + RESULT_ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, memory, -(_data(memory).value or 0) % RESULT_ALIGNMENT)
