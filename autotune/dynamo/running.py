@@ -1,6 +1,7 @@
 """Calls a Program with tensors."""
 
 import logging
+import os
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -44,7 +45,8 @@ class Runner:
         self._copied = [n for n, weight in enumerate(given) if weight.result not in tables]
         self._schedule: tuple[Schedule, Origin] | None = None
         self._kernels: dict[tuple[int, ...], tuple[Kernel, Watch]] = {}
-        self._preparing = threading.Lock()
+        # One for each process, as a fork may copy a lock that is taken.
+        self._preparing: dict[int, threading.Lock] = {}
 
     def run(
         self, tensors: Sequence[Any], sizes: Sequence[int], weights: Sequence[Any]
@@ -55,7 +57,7 @@ class Runner:
         known = self._kernels.get(addresses)
         if known is None or not known[1].is_unchanged(weights):
             del known
-            with self._preparing:
+            with self._preparing.setdefault(os.getpid(), threading.Lock()):
                 known = self._prepare(addresses, weights, arrays)
         results = known[0].run(arrays)
         return [torch.from_numpy(lay(x)) for lay, x in zip(self._results, results, strict=True)]

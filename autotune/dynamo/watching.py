@@ -6,7 +6,6 @@ nothing. Memory that PyTorch does not own cannot be marked, and NumPy writes pas
 tensors are watched page by page if they are mapped from a file. Otherwise a sample is compared.
 """
 
-import threading
 import weakref
 from collections.abc import Callable, Sequence
 from operator import attrgetter
@@ -16,6 +15,7 @@ import numpy as np
 import torch
 
 from fusetune.autotune.dynamo.mapped import CleanPages
+from fusetune.compiler.backend.jit import compiler_lock
 from fusetune.compiler.frontends.torch.tensors import array_at, dense_order
 from fusetune.compiler.ir.dtypes import Array, DType
 
@@ -23,7 +23,6 @@ _is_marked = torch._C._is_cow_tensor
 _version = attrgetter("_version")
 _WORD = DType.U32
 
-_marking = threading.RLock()
 _watches: weakref.WeakKeyDictionary[Any, weakref.WeakSet["Watch"]] = weakref.WeakKeyDictionary()
 
 
@@ -36,7 +35,7 @@ class Watch:
         """Only writes to those whose numbers are in `copied` count."""
         self.is_stale = False
         self._ends = [weakref.ref(each.untyped_storage(), lambda _: on_end()) for each in tensors]
-        with _marking:
+        with compiler_lock:  # which a fork waits for
             self._marked = [n for n in copied if self._mark(tensors[n])]
         # Both `Tensor.numpy` and foreign memory make a storage one that cannot be resized.
         fixed = {n for n in copied if not tensors[n].untyped_storage().resizable()}

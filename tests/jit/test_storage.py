@@ -1,5 +1,4 @@
 import os
-import signal
 import sqlite3
 import subprocess
 import sys
@@ -13,6 +12,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from support.forking import holds_in_a_child, paused_in
 
 import fusetune
 from fusetune import Schedule
@@ -196,13 +196,7 @@ def test_many_first_calls_compile_once(jit):
 
 
 def a_forked_child_compiles(f):
-    if not (child := os.fork()):
-        try:
-            signal.alarm(20)
-            os._exit(0 if all((f(x) == centre(x)).all() for x in (X, X[:2])) else 1)
-        finally:
-            os._exit(2)
-    return os.waitpid(child, 0)[1] == 0
+    return holds_in_a_child(lambda: all((f(x) == centre(x)).all() for x in (X, X[:2])))
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -228,15 +222,7 @@ def test_a_fork_while_another_thread_frees_code(jit):
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("moment", ["block", "hash", "to_object_code"])
 def test_a_fork_during_a_compile(jit, moment):
-    f, reached = jit(centre), threading.Event()
-
-    def pause(frame, event, _):
-        if event == "call" and frame.f_code.co_name == moment and not reached.is_set():
-            reached.set()
-            time.sleep(0.2)
-
-    with ThreadPoolExecutor(1, initializer=sys.setprofile, initargs=(pause,)) as pool:
-        pending = pool.submit(f, X)
-        assert reached.wait(20)
+    f = jit(centre)
+    with paused_in(moment, f, X) as pending:
         assert a_forked_child_compiles(f)
         assert_array_equal(pending.result(), centre(X))

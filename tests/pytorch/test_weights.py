@@ -5,6 +5,7 @@ import weakref
 
 import numpy as np
 import pytest
+from support.forking import holds_in_a_child, paused_in
 from support.pytorch import compiled, torch
 
 from fusetune.compiler.runtime.kernel import Kernel
@@ -123,3 +124,16 @@ def test_one_graph_serves_many_models_and_keeps_no_dead_one(setups):
     del models[1:]
     gc.collect()
     assert [each() is not None for each in setups] == [True] + [False] * 5
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("moment", ["_mark", "_set_up"])
+def test_a_fork_while_another_thread_takes_new_weights(moment):
+    model = Derived()
+    fast = torch.no_grad()(compiled(model))
+    fast(X)
+    model.weight.mul_(0.5)
+    want = model(X)
+    with paused_in(moment, fast, X) as pending:
+        assert holds_in_a_child(lambda: np.allclose(fast(X), want))
+        torch.testing.assert_close(pending.result(), want)
