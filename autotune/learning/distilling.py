@@ -32,6 +32,7 @@ _EDGES, _NETWORK_FACTOR = 6, 4  # of each program in each round
 _LARGEST_GAIN, _LEAST_GAIN = 0.5, 0.25  # logarithms: of one edge, and for a split to be made
 _TIE = 0.02  # a gain below this is within the model's error, and the frugal rule stands
 _FEWEST_IN_A_LEAF = 6
+_STANDARD_ERRORS = 3  # by which a split must gain: the best of many always seems to gain a little
 FRUGAL = FusionCallback(Split("repeated_work", 0.5, True, False))  # repeats no work
 
 
@@ -100,5 +101,7 @@ def _grown(edges: Floats, gains: Floats, depth: int) -> DecisionTree:
     below = edges[:, column] < threshold
     sides = (_grown(edges[side], gains[side], depth - 1) for side in (below, ~below))
     split = FusionCallback(Split(list(EDGE_FEATURES)[column], threshold, *sides))
-    fused = [split.accepts(dict(zip(EDGE_FEATURES, row, strict=True))) for row in edges]
-    return split.tree if gains[fused].sum() > leaf * gains.sum() + _LEAST_GAIN else leaf
+    changed = [split.accepts(dict(zip(EDGE_FEATURES, row, strict=True))) != leaf for row in edges]
+    won = gains[changed] * (-1 if leaf else 1)
+    by_chance = _STANDARD_ERRORS * float(np.linalg.norm(won))
+    return split.tree if won.sum() > max(_LEAST_GAIN, by_chance) else leaf

@@ -3,8 +3,9 @@ import pytest
 from support.stages import AVX2, traced
 
 import fusetune
-from fusetune.autotune.learning.distilling import distil
+from fusetune.autotune.learning.distilling import _grown, distil
 from fusetune.autotune.search.correction import Correction
+from fusetune.cost_models.callback import EDGE_FEATURES
 from fusetune.cost_models.features import FEATURES
 
 
@@ -33,6 +34,13 @@ def test_the_callback_follows_the_model_that_it_is_distilled_from(power, ops):
 
     programs = [traced(chain, f"f32[{n}]") for n in range(1000, 1008)]
     assert len(fusetune.fuse(programs[0], distil(programs, AVX2, ByBody(), 0)).ops) == ops
+
+
+def test_the_callback_splits_on_a_true_gain_and_not_on_noise():
+    chance = np.random.default_rng(0)
+    edges, noise = chance.random((2000, len(EDGE_FEATURES))), chance.normal(0, 0.1, 2000)
+    tree = _grown(edges, noise + np.where(edges[:, 0] < 0.5, 0.03, -0.03), 4)
+    assert tree == ("work", pytest.approx(0.5, abs=0.03), True, False)
 
 
 def test_a_run_corrects_the_model_for_like_schedules():
