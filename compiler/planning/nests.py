@@ -28,6 +28,7 @@ _WORTH_PACKING = 12  # uses of each element
 _MANY_ROWS = 24
 _OPEN_ROWS = 840  # stand for any number, as every height of a register tile divides it
 _NARROW_ROW = 256  # bytes, up to which packing brings rows no closer together
+_CROWDING = 2048  # bytes: rows a multiple of this apart share at most two of L1's 64 sets
 _LARGEST_BODY = 6000  # instructions after unrolling, beyond which compiling takes seconds
 
 
@@ -160,8 +161,9 @@ def choose_nest(shapes: Shapes, knobs: Knobs, target: Target) -> Nest:
         rows = 1
     else:
         rows = min(knobs.rows or rows, shapes.extents[row_loop], max(room // unroll, 1))
+    is_down = rows > 1 and row_loop is not None and _walks_down(shapes, vector_loop, row_loop)
     return Nest(
-        order=_order(shapes, vector_loop, knobs),
+        order=_order(shapes, row_loop if is_down else vector_loop, knobs),
         vector_loop=vector_loop,
         lanes=lanes,
         unroll=unroll,
@@ -264,6 +266,20 @@ def _turns(shapes: Shapes, strides: Strides, vector_loop: int, row_loop: int) ->
     return is_strided and strides[row_loop] == 1 and shapes.reuse(strides) < _WORTH_PACKING
 
 
+def _walks_down(shapes: Shapes, vector_loop: int, row_loop: int) -> bool:
+    """Whether a transpose goes along the rows of what it turns, as only those crowd the cache.
+
+    Going across such rows asks for line after line of the same few sets.
+    """
+    itemsize = widest_type(shapes.op).itemsize
+    crowded = [
+        _turns(shapes, strides, vector_loop, row_loop)
+        for strides in shapes.streams
+        if any((n := strides[i]) and n * itemsize % _CROWDING == 0 for i in (vector_loop, row_loop))
+    ]
+    return bool(crowded) and all(crowded) and not shapes.op.reductions
+
+
 def _register_tile(
     shapes: Shapes, vector_loop: int, row_loop: int | None, lanes: int, target: Target
 ) -> tuple[int, int]:
@@ -317,9 +333,9 @@ def _product_tile(
     return min(tiles, key=cycles, default=(2, 4))
 
 
-def _order(shapes: Shapes, vector_loop: int | None, knobs: Knobs) -> tuple[int, ...]:
+def _order(shapes: Shapes, innermost: int | None, knobs: Knobs) -> tuple[int, ...]:
     def distance(loop: int) -> float:
-        if loop == vector_loop:
+        if loop == innermost:
             return -1
         return max((abs(strides[loop] or 0) for strides in shapes.streams), default=0)
 

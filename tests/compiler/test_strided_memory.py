@@ -27,6 +27,16 @@ def test_a_transposition_in_registers(dtype, vector_loop, rows):
     check(lambda x: x.T + 1, numbers(dtype, 37, 43), vector_loop=vector_loop, rows=rows)
 
 
+@pytest.mark.parametrize(
+    ("shape", "order"), [((512, 70), (1, 0)), ((70, 512), (0, 1)), ((512, 512), (0, 1))]
+)
+def test_a_transpose_goes_along_the_rows_that_crowd_the_cache(shape, order):
+    a, b = numbers("f4", *shape), numbers("f4", *shape[::-1])
+    (kernel,) = planned(fusetune.trace(lambda a, b: a + b.T, a, b), vector_loop=1).kernels
+    assert [stage.nest.order for stage in kernel.plan.stages] == [order]
+    check(lambda a, b: a + b.T, a, b, vector_loop=1)
+
+
 @pytest.mark.parametrize("columns", [2, 3, 4, 5])
 @pytest.mark.parametrize("width", [2, 8])
 def test_tiny_rows_are_vectorised_across(columns, width):
