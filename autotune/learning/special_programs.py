@@ -4,6 +4,7 @@ import math
 import types
 from collections.abc import Callable
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -101,9 +102,10 @@ class _Specialist(Author):
         if self.chance.random() < 0.3:  # such arrays tend to share the caches' sets
             elements = 1 << elements.bit_length() - 1
         shape = self._grid(elements) if self.chance.random() < 0.4 else (elements,)
-        x = self.new(shape)
-        for _ in range(count - 1):
-            x = self.chance.choice((np.add, np.subtract, np.maximum))(x, self.new(shape))
+        x, factors = self.new(shape), self.chance.choice((1, 2, 3))  # a chain, or a tree
+        for _ in range((count - 1) // factors):
+            term = reduce(np.multiply, [self.new(shape) for _ in range(factors)])
+            x = self.chance.choice((np.add, np.subtract, np.maximum))(x, term)
         return x
 
     def layers(self) -> Any:
