@@ -170,9 +170,12 @@ class _Shift:
     def _tune(self, judging_end: float) -> None:
         judged = {job for job in self.jobs if job.is_suspect and job.can_tune}
 
+        def judging_start(*more: Job) -> float:
+            return judging_end - sum(job.judging_seconds for job in judged.union(more))
+
         def tuning_end(*more: Job) -> float:
             concluding = sum(job.closing_seconds for job in self.jobs if job.result.program)
-            return judging_end - concluding - sum(n.judging_seconds for n in judged.union(more))
+            return judging_start(*more) - concluding
 
         # Those without a schedule share the time at first, so that a slow one starves no other.
         new = [job for job in self.jobs if job.can_tune and job.schedule is None]
@@ -181,8 +184,9 @@ class _Shift:
             fair, job = left_until(tuning_end(*new)) / len(new), new.pop()
             seconds = max(fair - job.closing_seconds, _SHORTEST_SLICE)
             deadline = time.monotonic() + 2 * (seconds + job.closing_seconds)
-            # What is set aside to judge a suspect is of no use until that has a schedule.
-            latest = judging_end if job.is_suspect else tuning_end()
+            # A first schedule matters more than the ratios of a report. And what is set aside to
+            # judge a suspect is of no use until that has a schedule.
+            latest = judging_end if job.is_suspect else judging_start()
             _attempt(partial(job.tune, seconds), [job], min(deadline, latest))
             judged.add(job)
         while willing := [job for job in self.jobs if job.can_tune]:

@@ -116,6 +116,14 @@ def test_an_edit_is_judged_even_if_that_leaves_no_time_to_tune(
     assert run(cli)[0] == 3
 
 
+def test_a_first_schedule_comes_before_the_ratios_of_the_report(
+    cli, suite, machines, trials, monkeypatch
+):
+    suite("softmax", "bump")
+    monkeypatch.setattr(job.Job, "closing_seconds", 1000)
+    assert [each["status"] for each in run(cli)[1].values()] == ["ok", "ok"]
+
+
 @pytest.mark.parametrize(
     ("timings", "usual", "used", "alarm"),
     [
