@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from fusetune.compiler import pipeline
+from fusetune.compiler.flow.time_tiles import largest_grid
 from fusetune.compiler.fusion.grouping import Group
 from fusetune.compiler.ir.program import Program
 from fusetune.compiler.ir.work import is_contraction, is_network
@@ -50,6 +51,8 @@ class Estimator:
     def __init__(self, program: Program, target: Target, model: CostModel) -> None:
         self.program, self.target, self.model = program, target, model
         self.effort = 0
+        # Steps over a grid beyond L3 are too slow to learn from.
+        self.has_huge_grid = largest_grid(program) > target.caches[2]
         self._defaults: dict[str, Estimate] = {}
         self._partitions: dict[Schedule, Partition] = {}
         parts = self.partition(Schedule())
@@ -112,6 +115,8 @@ class Estimator:
         """Whether only a measurement can judge it."""
         if option == "stream_stores":  # what L3 could hold: that depends on who else uses L3
             return touched_bytes(group, parts.program) <= self.target.caches[2]
+        if self.has_huge_grid and "tile." in option:
+            return True
         # No feature has the wait for a product's partial sums, so thin slabs would look cheap.
         slabs = tuple(f"tile.{n}" for n in group.root.reductions)
         return is_contraction(group.root) and option.endswith(slabs)
@@ -142,9 +147,10 @@ def fusion_moves(options: Options, choices: Choices) -> Iterator[Choices]:
 def choose_fusion(estimator: Estimator) -> tuple[Schedule, Partition]:
     if is_network(estimator.program):
         return _choose_broadly(estimator)
-    parts = estimator.partition(Schedule())
+    start = _first_fusion(estimator)
+    parts = estimator.partition(start)
     options = estimator.fusion_options()
-    choices, seconds = fusion_choices(Schedule(), options), estimator.total(parts)
+    choices, seconds = fusion_choices(start, options), estimator.total(parts)
     for move in list(fusion_moves(options, choices)):
         if estimator.effort >= _FUSION_EFFORT:
             break
@@ -153,6 +159,14 @@ def choose_fusion(estimator: Estimator) -> tuple[Schedule, Partition]:
         if (predicted := estimator.total(other)) < needed * seconds:
             choices, parts, seconds = choices | move, other, predicted
     return fusion_schedule(choices), parts
+
+
+def _first_fusion(estimator: Estimator) -> Schedule:
+    """First principles say how many steps over a huge grid share their tiles."""
+    if not estimator.has_huge_grid or isinstance(estimator.model, AnalyticalModel):
+        return Schedule()
+    fusion, _ = choose_fusion(Estimator(estimator.program, estimator.target, AnalyticalModel()))
+    return Schedule(steps_at_once=fusion.steps_at_once)
 
 
 def _choose_broadly(estimator: Estimator) -> tuple[Schedule, Partition]:

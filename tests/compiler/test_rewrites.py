@@ -16,7 +16,7 @@ from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.loops import Compute, buffers, walk
 from fusetune.compiler.schedule import Schedule
 from fusetune.cost_models.analytical import AnalyticalModel
-from fusetune.cost_models.choice import Estimator
+from fusetune.cost_models.choice import Estimator, choose_fusion
 
 
 def attention(q, k, v):
@@ -101,6 +101,17 @@ def test_steps_share_their_tiles_in_one_kernel_with_a_narrow_halo():
     longest = max(plan.kernels, key=lambda each: len(each.plan.stages)).plan
     assert (len(longest.stages), longest.sweep.warm_up) == (8, 14)
     assert "steps_at_once" in Estimator(program, AVX2, AnalyticalModel()).fusion_options()
+
+
+def test_a_grid_beyond_l3_shares_its_tiles_though_a_model_sees_no_gain():
+    class ByStage:
+        def predict(self, kernels):
+            return [each["stages"] ** 2 for each in kernels]
+
+    def steps_at_once(spec):
+        return choose_fusion(Estimator(traced(diffuse, spec), AVX2, ByStage()))[0].steps_at_once
+
+    assert steps_at_once("f64[4000,4000]") > 1 == steps_at_once("f64[500,500]")
 
 
 @pytest.mark.parametrize(("length", "streams"), [(13, False), (32, True), (131, True)])
