@@ -135,7 +135,7 @@ def race_products(_):
         check(kernel(*args), np.matmul(*args))
         sides = (np.matmul, args), (torch.matmul, map(torch.from_numpy, args)), (kernel, args)
         calls = {n: functools.partial(call, *given) for n, (call, given) in enumerate(sides)}
-        rates = [2e-9 * side**3 / each for each in in_rounds(calls).values()]
+        rates = [2e-9 * side**3 / each for each in in_rounds(calls, 11).values()]
         name = f"f{8 * args[0].itemsize}, {side:,}"
         print_row(name, *(f"{each:.0f}" for each in rates), f"{rates[2] / max(rates[:2]):.2f}×")
 
