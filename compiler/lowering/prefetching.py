@@ -5,8 +5,8 @@
       e = exp(x[t:t+8] - m)           →       e = exp(x[t:t+8] - m), fetching x[t+8:], y[t+8:]
       y[t:t+8] = e / sum of e                 y[t:t+8] = e / sum of e
 
-The CPU's own prefetcher serves one op that runs along rows. But it idles while an op works on tile
-buffers, and it cannot follow a loop down the columns.
+The CPU's own prefetcher serves one cheap op that runs along rows. But it idles while an op works on
+tile buffers, and it cannot follow a loop down the columns.
 
 A packed weight is fetched ahead whatever its size, as the other layers have pushed it out. So is
 any other packed operand that is larger than L2.
@@ -36,6 +36,8 @@ from fusetune.compiler.target import Target
 
 _ALIKE = 2  # a stream is within this factor of the points that it is fetched over
 _MOST_STREAMS = 4  # with more, the ops are busy with memory as it is
+_COSTLY = 16  # instructions for a point
+_LEAD = 4096  # bytes
 
 
 def prefetch_tiles(block: Block, is_wanted: bool, program: Program, target: Target) -> Block:
@@ -51,8 +53,13 @@ def prefetch_tiles(block: Block, is_wanted: bool, program: Program, target: Targ
                 )
                 if any(each.ahead for each in fetching):
                     return replace(statement, body=fetching)
-            body = _fetching(statement, computes, ranges, target) if is_wanted else tuple(computes)
-            return replace(statement, body=body)
+            if not is_wanted:
+                return statement
+            nest = computes[0].nest
+            if len(computes) == 1 and (not nest or nest.vector_loop in nest.order[-1:]):
+                own = _fetching_own(computes[0], ranges, program, target)
+                return replace(statement, body=(own,))
+            return replace(statement, body=_fetching(statement, computes, ranges, target))
         return replace(statement, body=tuple(visit(each, ranges) for each in statement.body))
 
     copies = (each for each in walk(block) if isinstance(each, Compute) and each.stage is None)
@@ -85,19 +92,18 @@ def _fetching_packs(
 
 
 def _fetching(tiles: Loop, computes: list[Compute], ranges: Ranges, target: Target) -> Block:
-    def points(compute: Compute) -> float:
-        return math.prod(upper_bound(span.size, ranges) for span in compute.box)
+    def work(compute: Compute) -> float:
+        return (body_work(compute.op.body) + len(compute.inputs)) * _points(compute, ranges)
 
-    heaviest = max(computes, key=lambda c: (body_work(c.op.body) + len(c.inputs)) * points(c))
-    nest = heaviest.nest
-    if len(computes) == 1 and (not nest or nest.vector_loop in nest.order[-1:]):
-        return tiles.body
-    streams = {
-        stream.buffer: (stream, length)
-        for compute in reversed(computes)
-        for stream, length in _next_stretches(compute, tiles, ranges)
-        if length / _ALIKE < points(heaviest) < length * _ALIKE
-    }
+    heaviest = max(computes, key=work)
+    streams: dict[Buffer, tuple[Upcoming, float]] = {}
+    for compute in computes:
+        for stream, length in _next_stretches(compute, tiles, ranges):
+            if length / _ALIKE < _points(heaviest, ranges) < length * _ALIKE:
+                # Of a stencil's reads, only the foremost comes to memory that is new.
+                lead = stream.start - streams.setdefault(stream.buffer, (stream, length))[0].start
+                if isinstance(lead, int) and lead > 0:
+                    streams[stream.buffer] = stream, length
     size = sum(length * stream.buffer.dtype.itemsize for stream, length in streams.values())
     if size > target.caches[1] or len(streams) > _MOST_STREAMS:
         return tiles.body
@@ -105,10 +111,36 @@ def _fetching(tiles: Loop, computes: list[Compute], ranges: Ranges, target: Targ
     return tuple(fetching if each is heaviest else each for each in computes)
 
 
+def _fetching_own(compute: Compute, ranges: Ranges, program: Program, target: Target) -> Compute:
+    """A costly pass keeps too few loads in flight to hide the wait for memory. L3's is hidden."""
+    touched = {view.buffer for view, _ in compute.accesses}
+    size = sum(program.estimate(each.size) * each.dtype.itemsize for each in touched)
+    is_row_by_row = compute.nest and compute.nest.rows == 1
+    if not is_row_by_row or size <= target.caches[2] or body_work(compute.op.body) < _COSTLY:
+        return compute
+    ahead = {
+        buffer: Upcoming(buffer, start + _LEAD // buffer.dtype.itemsize)
+        for (buffer, start, _), length in _stretches(compute, ranges)
+        if length == _points(compute, ranges)
+    }
+    return replace(compute, ahead=(*ahead.values(),)) if len(ahead) <= _MOST_STREAMS else compute
+
+
+def _points(compute: Compute, ranges: Ranges) -> float:
+    return math.prod(upper_bound(span.size, ranges) for span in compute.box)
+
+
 def _next_stretches(
     compute: Compute, tiles: Loop, ranges: Ranges
 ) -> Iterator[tuple[Upcoming, float]]:
-    """What the op will use in the next tile and how many elements, where that has few gaps."""
+    following = {tiles.variable: ix.variable(tiles.variable) + tiles.step}
+    for stream, length in _stretches(compute, ranges):
+        if (start := ix.substitute(stream.start, following)) != stream.start:
+            yield stream._replace(start=start), length
+
+
+def _stretches(compute: Compute, ranges: Ranges) -> Iterator[tuple[Upcoming, float]]:
+    """What the op uses in a tile and how many elements, where that has few gaps."""
     sizes = {name: upper_bound(span.size, ranges) for name, span in compute.spans.items()}
     for view, address in compute.accesses:
         slopes = {name: ix.coefficient(address, name) for name in ix.variables(address) & {*sizes}}
@@ -117,6 +149,5 @@ def _next_stretches(
         is_streamed = compute.streams and view in compute.outputs
         if steps == slopes and view.buffer.kind != "private" and not is_streamed:
             length = 1 + sum(step * (sizes[name] - 1) for name, step in steps.items())
-            start = ix.substitute(first, {tiles.variable: ix.variable(tiles.variable) + tiles.step})
-            if start != first and length < _ALIKE * math.prod(sizes[name] for name in steps):
-                yield Upcoming(view.buffer, start), length
+            if length < _ALIKE * math.prod(sizes[name] for name in steps):
+                yield Upcoming(view.buffer, first), length

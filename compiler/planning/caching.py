@@ -38,7 +38,7 @@ def _streams(root: Shapes, nest: Nest, knobs: Knobs, share_of_l3: float, line: i
     """With default tiles: rows that L3 could not keep anyway, and that can all be aligned.
 
     A plain store among streamed ones holds them up while it fetches its line. So rows that end
-    within a line must be long, whatever the knob says.
+    within a line must be long, and go one at a time, whatever the knob says.
     """
     along, down = nest.vector_loop, nest.row_loop
     if root.op.reductions or along is None:
@@ -48,11 +48,10 @@ def _streams(root: Shapes, nest: Nest, knobs: Knobs, share_of_l3: float, line: i
     has_whole_lines = all(each and each % line == 0 for each in steps)
     if run < _LONG_LINES * line and not has_whole_lines:
         return False
+    if down is not None and any((strides[down] or 1) % line for strides in root.outputs):
+        return False
     if knobs.stream_stores is not None or knobs.tile_sizes is not None:
         return bool(knobs.stream_stores)
-    are_aligned = all(
-        strides[along] == 1 and (down is None or (strides[down] or 1) % line == 0)
-        for strides in root.outputs
-    )
+    are_dense = all(strides[along] == 1 for strides in root.outputs)
     least = _LONG_LINES * line // 2 if has_whole_lines else 2 * _LONG_LINES * line
-    return share_of_l3 > 1 and are_aligned and run >= least
+    return share_of_l3 > 1 and are_dense and run >= least

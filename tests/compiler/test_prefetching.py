@@ -30,12 +30,23 @@ def test_the_heaviest_op_fetches_the_next_rows_of_argument_and_result():
     assert "prefetch arg0[" in print_vectors(plan)
 
 
+def test_a_sweep_fetches_the_first_row_that_it_has_not_read():
+    def twice(x):
+        y = x[:-2] + x[1:-1] + x[2:]
+        return y[:-2] * y[1:-1] * y[2:]
+
+    plan = planned(traced(twice, "f32[40000,1000]"), sweep=1, tile_sizes=(64,))
+    assert "prefetches from arg0[1000*t0 + 1000*u + 3000] on" in print_tiles(plan)
+
+
 @pytest.mark.parametrize(
     ("function", "spec", "fetches"),
     [
         (column_sums, "f32[40000,100]", True),
         (softmax, "f32[400,100]", False),
-        (np.exp, "f32[40000,100]", False),
+        (np.negative, "f32[40000,100]", False),
+        (np.exp, "f32[8000,100]", False),
+        (np.exp, "f32[40000,100]", True),
     ],
 )
 def test_only_what_the_cpu_would_miss_is_fetched(function, spec, fetches):
@@ -43,7 +54,7 @@ def test_only_what_the_cpu_would_miss_is_fetched(function, spec, fetches):
 
 
 @pytest.mark.parametrize("tail", TAILS)
-@pytest.mark.parametrize("function", [softmax, column_sums])
+@pytest.mark.parametrize("function", [softmax, column_sums, np.exp])
 def test_fetching_past_the_end_of_an_array_is_harmless(function, tail):
     target = replace(host_target(2), caches=(1 << 15, 1 << 19, 1 << 10))
     program = traced(function, "f32[?=45,37]")

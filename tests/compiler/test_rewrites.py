@@ -121,6 +121,13 @@ def test_short_rows_that_end_within_a_line_never_stream(length, streams):
     assert plan.kernels[0].plan.stream_stores == streams
 
 
+@pytest.mark.parametrize(("length", "streams"), [(528, True), (531, False)])
+def test_several_rows_at_once_stream_only_if_all_start_a_line(length, streams):
+    program = traced(np.multiply, f"f32[9000,{length}]", f"f32[{length}]")
+    plan = planned(program, stream_stores=True, vector_loop=1, row_loop=0, rows=4)
+    assert plan.kernels[0].plan.stream_stores == streams
+
+
 @pytest.mark.parametrize(("width", "unroll"), [(4, 1), (8, 1), (8, 3), (16, 1)])
 def test_only_whole_lines_are_streamed(width, unroll):
     def both(x):
