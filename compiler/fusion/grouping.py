@@ -12,6 +12,7 @@ from fusetune.compiler.fusion.control import Advisor, ConsumerOperand, Decision,
 from fusetune.compiler.fusion.layers import saves_traffic, why_apart
 from fusetune.compiler.fusion.setup import fixed_values
 from fusetune.compiler.fusion.siblings import can_merge, merge, merge_stages
+from fusetune.compiler.fusion.volumes import stepped_over, why_too_deep
 from fusetune.compiler.ir import index as ix
 from fusetune.compiler.ir.borders import Value
 from fusetune.compiler.ir.products import WeightProduct, is_epilogue, weight_product
@@ -75,6 +76,7 @@ class _Read:
     operand: Operand
     follows: Follows
     in_root: bool
+    steps: int  # over a volume, from this read to the kernel's result
 
 
 def group_ops(
@@ -96,13 +98,16 @@ def group_ops(
     fixed = frozenset[Value]() if setup is None else fixed_values(program, setup)
 
     def note_reads(kernel: _GroupDraft, op: Generic, follows: Follows, in_root: bool) -> None:
-        contracts = is_contraction(op)
+        contracts, stepped = is_contraction(op), stepped_over(program, op)
+        readers = (read for value in op.results for read in reads.get(value, ()))
+        later = max((n.steps for n in readers if n.kernel is kernel and not in_root), default=0)
         for operand in op.inputs:
             if contracts and is_large(program, operand.value):
                 followed = (follows.get(name, ()) for name in operand.variables)
                 loops = frozenset().union(*followed) - {*kernel.root.reductions}
                 kernel.large_inputs.append((loops, program.estimate(operand.value.size)))
-            reads.setdefault(operand.value, []).append(_Read(kernel, op, operand, follows, in_root))
+            read = _Read(kernel, op, operand, follows, in_root, later + (operand.value in stepped))
+            reads.setdefault(operand.value, []).append(read)
 
     for node in reversed(program.nodes):
         if isinstance(node, Reshape):
@@ -139,6 +144,7 @@ def group_ops(
                 is_asked = setup is not None and not joins_root
                 objection = (
                     why_apart(program, node, kernel.root, kernel.stages, tiled, fixed)
+                    or why_too_deep(max(read.steps for read in its_reads))
                     if is_asked
                     else ""
                 )

@@ -103,6 +103,22 @@ def test_steps_share_their_tiles_in_one_kernel_with_a_narrow_halo():
     assert "steps_at_once" in Estimator(program, AVX2, AnalyticalModel()).fusion_options()
 
 
+@pytest.mark.parametrize(
+    ("shape", "kernels"), [((45, 46, 47), 3), ((30, 30, 30), 1), ((300, 300), 1)]
+)
+def test_a_long_chain_is_cut_only_over_a_large_volume(shape, kernels):
+    def smoothed(u):
+        for _ in range(9):
+            u = u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] * u[1:-1, :-2]
+            u = u / (1 + u)
+        return u
+
+    grid = np.random.default_rng(0).random(shape)
+    program = fusetune.trace(smoothed, grid)
+    assert len(planned(program).kernels) == kernels
+    assert np.array_equal(fusetune.compile(program, schedule=Schedule())(grid), smoothed(grid))
+
+
 def test_a_grid_beyond_l3_shares_its_tiles_though_a_model_sees_no_gain():
     class ByStage:
         def predict(self, kernels):
