@@ -37,6 +37,12 @@ def swapped_buffers(now, before, steps):
     return now, before
 
 
+@native(M)
+def a_few_steps_in_place(grid):
+    for _ in range(6):
+        grid[1:-1] = (grid[2:] + grid[:-2]) / 2
+
+
 @native(M, PICKS * 5 - 20)
 def rolled_by_data(grid, shifts):
     for shift in shifts:

@@ -133,7 +133,7 @@ class LoopRecorder(ArrayRecorder, NativeWorld):
         has_effects = (
             bool(self.stored)
             or any(not isinstance(each, Container) for each in self._growths)
-            or (any(map(self.work.is_visible, written)) and any(isinstance(n, Update) for n in own))
+            or (any(map(self.work.is_visible, written)) and any(map(_writes_a_part, own)))
         )
         is_straight = not (branches or any(isinstance(n, Repeat | Invoke | Define) for n in own))
         if count > _MOST_STEPS_ON_A_GRID and any(map(self._writes_into_grid, own)):
@@ -143,9 +143,8 @@ class LoopRecorder(ArrayRecorder, NativeWorld):
         return _UNROLLED if fits or count <= FEW_STEPS or not (has_arrays or self.scopes) else None
 
     def _writes_into_grid(self, node: Node) -> bool:
-        is_piecewise = isinstance(node, Generic) and node.body.uses("nonnegative")
         sizes = (self.work.builder.estimate(each.size) for each in node.results)
-        return (is_piecewise or isinstance(node, Update)) and max(sizes) > _LARGE_GRID
+        return _writes_a_part(node) and max(sizes) > _LARGE_GRID
 
     def after_outermost(self, site: Hashable) -> None:
         work, growths, self._growths = self.work, self._growths, {}
@@ -329,3 +328,7 @@ def _library_call(function: Any) -> str | None:
         return None
     owner = type(getattr(function, "__self__", None))
     return _draw_name(owner, getattr(function, "__name__", "")) or library_name(function)
+
+
+def _writes_a_part(node: Node) -> bool:
+    return isinstance(node, Update) or (isinstance(node, Generic) and node.body.uses("nonnegative"))
