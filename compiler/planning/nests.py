@@ -303,13 +303,22 @@ def _register_tile(
     if row_loop is not None and row_loop not in shapes.collapsed_into(vector_loop):
         if 3 * shapes.slides(row_loop) >= len(op.inputs) > 0:
             return 1, 4
-        shared = (s[row_loop] == 0 and s[vector_loop] == 1 for s in shapes.inputs if s)
-        if vector_loop in op.reductions and work <= 4 and any(shared):
+        if _shares_loads(shapes, vector_loop, row_loop, work, target):
             return max(min(2, vectors), 1), 4
     if op.reductions and work <= 12:
         return max(min(4, vectors), 1), 1
     # A long body is one chain of dependent instructions, and needs others beside it.
     return (1 if vectors < 8 or work > 256 else 4 if work > 16 and vectors >= 16 else 2), 1
+
+
+def _shares_loads(shapes: Shapes, along: int, down: int, work: int, target: Target) -> bool:
+    """Whether a body is so cheap that its rows would wait for what they all read."""
+    op, inputs = shapes.op, zip(shapes.op.reads, shapes.inputs, strict=True)
+    shared = {value for value, s in inputs if s and s[down] == 0 and s[along] == 1}
+    if op.reductions:
+        return along in op.reductions and work <= 4 and bool(shared)
+    size = sum(each.size * each.dtype.itemsize for each in shared if isinstance(each.size, int))
+    return work <= 16 and size > 2 * target.caches[0]
 
 
 @lru_cache(256)

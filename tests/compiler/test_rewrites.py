@@ -181,3 +181,9 @@ def test_only_results_beyond_the_caches_are_streamed(rows, streams):
     plan = planned(traced(np.negative, f"f32[{rows},1001]"))
     assert [n.streams for n in walk(plan.kernels[0].block) if isinstance(n, Compute)] == [streams]
     assert ("!nontemporal" in pipeline.emit(pipeline.lower(plan))) == streams
+
+
+@pytest.mark.parametrize(("length", "rows"), [(100, 1), (50_000, 4)])
+def test_rows_share_the_loads_of_a_table_that_outgrows_l1(length, rows):
+    program = traced(np.multiply, f"f32[12,{length}]", f"f32[{length}]")
+    assert planned(program).kernels[0].plan.stages[0].nest.rows == rows
