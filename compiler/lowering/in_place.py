@@ -85,9 +85,12 @@ def written_over(
     overwrites = writer.overwrites or is_read  # what it has just read is in the cache anyway
     streams = writer.streams and not overwrites
     changed = replace(writer, outputs=outputs, overwrites=overwrites, streams=streams)
-    return [
-        map_computes(b, lambda each, _: (changed if each is writer else each,)) for b in kernels
-    ]
+
+    def redirected(compute: Compute, _: Ranges) -> Block:
+        ahead = tuple(each for each in compute.ahead if not update or each.buffer != result)
+        return (replace(changed if compute is writer else compute, ahead=ahead),)
+
+    return [map_computes(block, redirected) for block in kernels]
 
 
 def _buffers(views: Sequence[View]) -> list[Buffer]:

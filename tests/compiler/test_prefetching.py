@@ -8,6 +8,7 @@ from support.fuzz import assert_right
 from support.guards import GuardedKernel
 from support.stages import planned, print_tiles, print_vectors, traced
 
+import fusetune
 from fusetune.compiler.backend.host import host_target
 from fusetune.compiler.oracle.samples import sample_arguments
 from fusetune.compiler.schedule import TAILS, Schedule
@@ -61,3 +62,15 @@ def test_fetching_past_the_end_of_an_array_is_harmless(function, tail):
     kernel = GuardedKernel(program, Schedule(tile_sizes=(8,), tail=tail), target, "end")
     arrays = sample_arguments(program)
     assert_right(kernel, arrays, [function(*arrays)])
+
+
+def test_a_part_that_is_written_in_place_has_no_buffer_to_fetch():
+    def shifted(x, y):
+        x = x + 0
+        for _ in range(65):
+            x[1:-1] = y[:-2] * 0.25 + y[:-2] * 0.25
+        return x
+
+    x, y = np.arange(18, dtype="f4").reshape(2, 9)
+    schedule = Schedule(tile_sizes=(), prefetch=True, steps_at_once=2)
+    assert np.array_equal(fusetune.compile(shifted, x, y, schedule=schedule)(x, y), shifted(x, y))

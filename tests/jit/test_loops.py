@@ -359,6 +359,32 @@ def one_array_twice(x, steps):
     return x, last
 
 
+def written_then_rebound(x, other):
+    for i in range(len(x)):
+        x[i] += 1
+        if i > 70:
+            x = other
+            break
+
+
+def written_in_a_tuple_then_dropped(x):
+    pair = x, 1
+    for i in range(len(x)):
+        pair[0][i] += 1
+        if i > 70:
+            pair = None
+            break
+
+
+def swapped_then_deleted(x, y):
+    for i in range(len(x)):
+        x[i] += y[i]
+        x, y = y, x
+        if i > 70:
+            del x
+            break
+
+
 @pytest.mark.filterwarnings("ignore::fusetune.PerformanceWarning")
 @pytest.mark.parametrize(
     ("function", "args"),
@@ -369,6 +395,10 @@ def one_array_twice(x, steps):
         (never_bound, (V,)),
         (raises, (V,)),
         (one_array_twice, (V, 9)),
+        (written_then_rebound, (V, None)),
+        (written_then_rebound, (V, 0.5)),
+        (written_in_a_tuple_then_dropped, (V,)),
+        (swapped_then_deleted, (V, W)),
     ],
 )
 def test_python_does_what_native_code_cannot(function, args):

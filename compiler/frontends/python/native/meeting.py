@@ -128,7 +128,7 @@ class Meeting(Scopes):
             members = [each for path, each in arrays if path in paths]
             if any(n.is_stale for each in originals.values() for n in each.storages):
                 if (
-                    len(members) != len(paths)
+                    not all(_has_one_case(carried[path[0]], path[1:]) for path in paths)
                     or len(forms.joined(*((forms.Tensor.of(n.tracer),) for n in members))) > 1
                 ):
                     self.refuse("it swaps arrays of different kinds")
@@ -185,6 +185,13 @@ def carriers(
     )
     values = [value for row in rows for value in row]
     return values + [builder().dense(packed(each)) for each in written]
+
+
+def _has_one_case(form: Form, positions: Sequence[int]) -> bool:
+    """On the way through its tuples. In any other case, an array's tensors would hold nothing."""
+    if len(form) != 1 or not isinstance(form[0], forms.Items):
+        return len(form) == 1
+    return _has_one_case(form[0].forms[positions[0]], positions[1:])
 
 
 def packed(storage: Storage) -> Value:
