@@ -124,9 +124,12 @@ _STATEMENTS = [
     "x, y = y, x", "x, y, z = y, z, x", "z, x = x, z", "a, b = b, a", "t, u = u, t + u",
     "$v[$K], $v[$K] = $v[$K], $v[$K]", "kept.append($F)", "log.append($I)", "kept.append($V + 1)",
     "p[$K] = $I % size", "np.add($V, $V, out=$v)", "$v[$V > 0] = $F", "assert $I < 30", "new = $F",
-    "$v[p] = $V", "np.add.at($v, p, $V)", "$v[x > 0] += $F",
+    "$v[p] = $V", "np.add.at($v, p, $V)", "$v[x > 0] += $F", "$v = $V.astype('f4')",
 ]  # fmt: skip
-_JUMPS = ["break", "break", "continue", "continue", "return $F, $v", "raise ValueError($I)"]
+_JUMPS = [
+    "break", "break", "continue", "continue", "return $F, $v", "raise ValueError($I)",
+    "$v = None; break", "del $v; break",
+]  # fmt: skip
 _LOOPS = [
     "for # in range(size):", "for # in range(size):", "for # in range(n):", "for # in p:",
     "for # in range(1, size - 1):", "for # in range(size - 1, -1, -2):", "for # in range($K):",
