@@ -376,6 +376,16 @@ def written_in_a_tuple_then_dropped(x):
             break
 
 
+def an_inner_loop_returns(x, y, limit):
+    for step in range(70):
+        print(step)
+        for i in range(len(x)):
+            x[i] += y[i]
+            if x[i] > limit:
+                return i, x
+    return x
+
+
 def swapped_then_deleted(x, y):
     for i in range(len(x)):
         x[i] += y[i]
@@ -399,6 +409,8 @@ def swapped_then_deleted(x, y):
         (written_then_rebound, (V, 0.5)),
         (written_in_a_tuple_then_dropped, (V,)),
         (swapped_then_deleted, (V, W)),
+        (an_inner_loop_returns, (V, W, 150.0)),
+        (an_inner_loop_returns, (V, W, 1e9)),
     ],
 )
 def test_python_does_what_native_code_cannot(function, args):

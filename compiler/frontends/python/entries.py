@@ -53,6 +53,7 @@ def record_step(
             if is_watched
             else evaluator.block(step.statements)
         )
+        ending = world.cases(ending, lambda each: each)  # a native loop may have returned, or not
     except Raised as raised:
         ending = Raised(raised.error)
     if kept is not None:
