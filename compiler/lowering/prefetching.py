@@ -96,10 +96,10 @@ def _fetching(tiles: Loop, computes: list[Compute], ranges: Ranges, target: Targ
         return (body_work(compute.op.body) + len(compute.inputs)) * _points(compute, ranges)
 
     heaviest = max(computes, key=work)
-    streams: dict[Buffer, tuple[Upcoming, float]] = {}
+    points, streams = _points(heaviest, ranges), dict[Buffer, tuple[Upcoming, float]]()
     for compute in computes:
         for stream, length in _next_stretches(compute, tiles, ranges):
-            if length / _ALIKE < _points(heaviest, ranges) < length * _ALIKE:
+            if length / _ALIKE < points < length * _ALIKE:
                 # Of a stencil's reads, only the foremost comes to memory that is new.
                 lead = stream.start - streams.setdefault(stream.buffer, (stream, length))[0].start
                 if isinstance(lead, int) and lead > 0:
@@ -113,15 +113,16 @@ def _fetching(tiles: Loop, computes: list[Compute], ranges: Ranges, target: Targ
 
 def _fetching_own(compute: Compute, ranges: Ranges, program: Program, target: Target) -> Compute:
     """A costly pass keeps too few loads in flight to hide the wait for memory. L3's is hidden."""
-    touched = {view.buffer for view, _ in compute.accesses}
-    size = sum(program.estimate(each.size) * each.dtype.itemsize for each in touched)
-    is_row_by_row = compute.nest and compute.nest.rows == 1
-    if not is_row_by_row or size <= target.caches[2] or body_work(compute.op.body) < _COSTLY:
+    if not compute.nest or compute.nest.rows != 1 or body_work(compute.op.body) < _COSTLY:
         return compute
+    touched = {view.buffer for view, _ in compute.accesses}
+    if sum(program.estimate(n.size) * n.dtype.itemsize for n in touched) <= target.caches[2]:
+        return compute
+    points = _points(compute, ranges)
     ahead = {
         buffer: Upcoming(buffer, start + _LEAD // buffer.dtype.itemsize)
         for (buffer, start, _), length in _stretches(compute, ranges)
-        if length == _points(compute, ranges)
+        if length == points
     }
     return replace(compute, ahead=(*ahead.values(),)) if len(ahead) <= _MOST_STREAMS else compute
 
